@@ -1,0 +1,48 @@
+# docs/configuration.md explains every key.
+defaults:
+  - _self_
+  - algo: drb_tdc
+  - ablation: none
+  - env: hopper-medium
+  - data: auto
+  - seeds: null
+  - experiment: null
+  - override hydra/job_logging: disabled
+  - override hydra/hydra_logging: disabled
+
+seed: 0
+batch_size: 256
+offline:
+  steps: 1_000_000
+online:
+  steps: 250_000
+  warmup: ${oc.select:algo.warmup,0}
+  buffer_size: 1_000_000
+eval:
+  every: 5_000
+  offline_every: 50_000
+  episodes: 10
+log:
+  every: 1_000
+checkpoint:
+  every: 50_000
+
+device: auto
+tf32: false
+cuda_graphs: true
+threads: auto
+workers: auto
+out: runs
+wandb:
+  mode: auto
+  project: o2o
+  entity: null
+  tags: []
+
+# The run folders are the record, so Hydra keeps no folder of its own.
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  job:
+    chdir: false

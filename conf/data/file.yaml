@@ -1,0 +1,2 @@
+source: file
+path: null

@@ -1,0 +1,3 @@
+# A Minari dataset brings its own environment.
+source: minari
+id: null

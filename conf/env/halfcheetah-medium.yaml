@@ -1,0 +1,5 @@
+defaults:
+  - /task/halfcheetah@_here_
+  - _self_
+
+name: halfcheetah-medium

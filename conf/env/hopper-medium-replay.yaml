@@ -1,0 +1,5 @@
+defaults:
+  - /task/hopper@_here_
+  - _self_
+
+name: hopper-medium-replay

@@ -1,0 +1,23 @@
+"""The `o2o` command. Training is `python -m o2o.run`."""
+
+import sys
+
+import typer
+
+from o2o.console import stderr
+from o2o.errors import O2OError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _about() -> None:
+    """Datasets, reports, policies and benchmarks. To train, run `python -m o2o.run`."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="o2o")
+    except O2OError as error:
+        stderr.print(f"Error: {error}", style="bold red")
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""The subcommands of `o2o`: each parses arguments, calls the library and prints."""

@@ -1,0 +1,217 @@
+"""Typed, frozen settings of one run, and their validation. The default values are in `conf/`."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from o2o.errors import O2OError
+
+MAX_STEPS = 10**9
+MAX_BATCH_SIZE = 65_536
+MAX_EVAL_EPISODES = 1_000
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+Integer = Annotated[int, BeforeValidator(_not_a_flag)]
+Real = Annotated[float, BeforeValidator(_not_a_flag)]
+Count = Annotated[Integer, Field(ge=0, le=MAX_STEPS)]
+PositiveCount = Annotated[Integer, Field(ge=1, le=MAX_STEPS)]
+Positive = Annotated[Real, Field(gt=0)]
+NonNegative = Annotated[Real, Field(ge=0)]
+Fraction = Annotated[Real, Field(ge=0, le=1)]
+Node = dict[str, Any]  # a class's `_target_` and its hyperparameters, which that class checks
+
+
+class Settings(BaseModel):
+    """Base of every group of settings: frozen, typed, and closed to unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class EnvSettings(Settings):
+    """A task, and the name of the dataset recorded in it. Without an `id` there is no simulator."""
+
+    name: str
+    id: str | None = None
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+    max_episode_steps: PositiveCount | None = None
+    # The returns that score 0 and 100.
+    min_return: Real | None = None
+    max_return: Real | None = None
+    # For data with no simulator, and for tasks whose own bounds are infinite.
+    action_low: Real | list[Real] | None = None
+    action_high: Real | list[Real] | None = None
+    # Stated so that a sweep can be grouped on a host without a simulator.
+    obs_dim: PositiveCount | None = None
+    act_dim: PositiveCount | None = None
+
+    @model_validator(mode="after")
+    def _pairs(self) -> Self:
+        if (self.min_return is None) != (self.max_return is None):
+            raise ValueError("give both env.min_return and env.max_return, or neither")
+        if self.min_return is not None and self.max_return is not None and self.min_return >= self.max_return:
+            raise ValueError("env.max_return must be above env.min_return")
+        if (self.action_low is None) != (self.action_high is None):
+            raise ValueError("give both env.action_low and env.action_high, or neither")
+        return self
+
+    def score(self, episode_return: float) -> float | None:
+        """D4RL's normalised score, or None for a task without reference returns."""
+        if self.min_return is None or self.max_return is None:
+            return None
+        return 100 * ((episode_return - self.min_return) / (self.max_return - self.min_return))
+
+
+class DataSettings(Settings):
+    """Where the rows come from. `none` is what an algorithm that uses no dataset resolves to."""
+
+    source: Literal["auto", "d4rl", "replica", "file", "minari", "none"]
+    path: str | None = None
+    id: str | None = None
+    rows: PositiveCount | None = None
+
+    @model_validator(mode="after")
+    def _keys_fit_the_source(self) -> Self:
+        for key, owner in (("path", "file"), ("id", "minari"), ("rows", "replica")):
+            given = getattr(self, key) is not None
+            if given and self.source != owner:
+                raise ValueError(f"data.{key} goes with data={owner}, not with data={self.source}")
+            if not given and self.source == owner and key != "rows":
+                raise ValueError(f"data={owner} needs data.{key}")
+        return self
+
+
+class AlgoSettings(Settings):
+    """An agent for each phase, the sampler of the online phase, and the scaling that both phases share."""
+
+    name: str
+    offline: Node | None = None
+    online: Node | None = None
+    sampler: Node | None = None  # None: online rows only
+    normalize: bool = False
+    reward_scale: Positive | Literal["return_range"] = 1.0
+    updates_per_step: Annotated[Integer, Field(ge=1, le=1000)] = 1
+
+    @property
+    def uses_data(self) -> bool:
+        return self.offline is not None or self.sampler is not None
+
+
+class OfflineSettings(Settings):
+    steps: Count
+
+
+class OnlineSettings(Settings):
+    steps: Count
+    warmup: Count
+    buffer_size: PositiveCount
+
+
+class EvalSettings(Settings):
+    every: PositiveCount
+    offline_every: PositiveCount
+    episodes: Annotated[Integer, Field(ge=1, le=MAX_EVAL_EPISODES)]
+
+
+class Schedule(Settings):
+    every: PositiveCount
+
+
+class WandbSettings(Settings):
+    mode: Literal["auto", "online", "offline", "disabled"]
+    project: str
+    entity: str | None
+    tags: list[str]
+
+
+class RunSettings(Settings):
+    """Everything about one run: one algorithm, one dataset, one seed."""
+
+    algo: AlgoSettings
+    ablation: str  # "none", or the names joined by "+"; already applied to `algo`
+    env: EnvSettings
+    data: DataSettings
+    seed: Annotated[Integer, Field(ge=-(2**63), lt=2**64)]
+    offline: OfflineSettings
+    online: OnlineSettings
+    batch_size: Annotated[Integer, Field(ge=1, le=MAX_BATCH_SIZE)]
+    eval: EvalSettings
+    log: Schedule
+    checkpoint: Schedule
+    device: str
+    tf32: bool
+    cuda_graphs: bool
+    threads: Annotated[Integer, Field(ge=1, le=1024)] | Literal["auto"]
+    workers: Annotated[Integer, Field(ge=0, le=1024)] | Literal["auto"]
+    wandb: WandbSettings
+    out: Annotated[str, Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
+            raise ValueError(f"device={self.device} should be auto, cpu, cuda or cuda:N")
+        if self.offline.steps == 0 and self.online.steps == 0:
+            raise ValueError(f"algo={self.algo.name} has nothing to train: give it online.steps above 0")
+        if self.online.steps and self.algo.online is None:
+            raise ValueError(f"algo={self.algo.name} has no online agent: set online.steps=0")
+        if self.online.steps and self.env.id is None and self.data.source != "minari":
+            raise ValueError("online steps need a simulator: give env.id, or set online.steps=0")
+        if not self.algo.uses_data and (self.algo.normalize or self.algo.reward_scale == "return_range"):
+            raise ValueError(f"algo={self.algo.name} has no dataset to scale states or rewards by")
+        return self
+
+
+S = TypeVar("S", bound=BaseModel)
+
+
+def check(kind: type[S], values: Mapping[str, Any], where: str = "") -> S:
+    """Build `kind` from `values`, or raise one message that names the first wrong key under `where`."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        # A misspelt key also shows up as a missing one, and the misspelling is the cause.
+        problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    first = problems[0]
+    path = _keys_along(first["loc"], values, first["type"] == "missing")
+    key = ".".join([where, *path]).strip(".")
+    if first["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(path[-1], _known_keys(kind, path[:-1]), n=1)
+        hint = f" Did you mean {key.removesuffix(path[-1])}{close[0]}?" if close else ""
+        raise O2OError(f"Unknown setting {key}.{hint}")
+    if first["type"] == "missing":
+        raise O2OError(f"The setting {key} is missing.")
+    # A union reports once for each of its alternatives.
+    reasons = [
+        re.sub(r"^(Value error, |Input )", "", problem["msg"])
+        for problem in problems
+        if _keys_along(problem["loc"], values, False) == path
+    ]
+    reason = " or ".join(dict.fromkeys(reasons))
+    if first["type"] == "value_error" and isinstance(first["input"], Mapping):
+        raise O2OError(f"Bad settings{f' in {where}' if where else ''}: {reason}.")
+    raise O2OError(f"Bad value {key}={first['input']!r}: {reason}.")
+
+
+def _keys_along(location: tuple[int | str, ...], values: Any, missing: bool) -> list[str]:
+    """The part of pydantic's location that is the user's keys, without its names for union members."""
+    keys = []
+    for part in location:
+        if not (isinstance(values, Mapping) and (part in values or missing)):
+            break
+        keys.append(str(part))
+        values = values.get(part)
+    return keys
+
+
+def _known_keys(kind: Any, path: list[str]) -> list[str]:
+    for key in path:
+        kind = kind.model_fields[key].annotation
+    return list(getattr(kind, "model_fields", ()))

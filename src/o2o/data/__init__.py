@@ -1,0 +1,1 @@
+"""Transitions, where they come from, and how batches are drawn from them."""

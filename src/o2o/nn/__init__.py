@@ -1,0 +1,1 @@
+"""Networks and optimisers whose every tensor leads with the member axis."""

@@ -1,0 +1,91 @@
+"""From a composed config to members: one run's settings each, with the keys that name and group them."""
+
+import copy
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from o2o.config import Node, RunSettings, check
+from o2o.errors import O2OError
+
+MAX_SEEDS = 1000
+
+# Settings that say how or where a run executes, and leave it the same run.
+_EXECUTION = {"checkpoint", "device", "cuda_graphs", "threads", "workers", "wandb", "out"}
+
+
+def members(config: Mapping[str, Any]) -> list[RunSettings]:
+    """Validate a composed config, given as plain containers, and return one member for each seed."""
+    values = copy.deepcopy(dict(config))
+    for group in ("algo", "env", "data", "offline", "online", "ablation"):
+        if not isinstance(values.get(group), dict):
+            raise O2OError(f"Bad value {group}={values.get(group)!r}: should be a group of settings.")
+    algo = values["algo"]
+    algo.pop("warmup", None)  # only the default of online.warmup
+    values["ablation"] = _ablate(algo, values["ablation"])
+    if algo.get("offline") is None:
+        values["offline"]["steps"] = 0
+        if algo.get("sampler") is None:
+            values["data"] = {"source": "none"}
+    if values["env"].get("name") is None:
+        values["env"]["name"] = values["env"].get("id") or "custom"
+
+    seeds = values.get("seed")
+    seeds = seeds if isinstance(seeds, list) else [seeds]
+    if not 1 <= len(seeds) <= MAX_SEEDS:
+        raise O2OError(f"seed lists {len(seeds)} seeds: give between 1 and {MAX_SEEDS}.")
+    runs = [check(RunSettings, {**values, "seed": seed}) for seed in seeds]
+    if len({run.seed for run in runs}) < len(runs):
+        raise O2OError(f"seed={seeds} names a seed twice.")
+    return runs
+
+
+def _ablate(algo: Node, chosen: Mapping[str, Any]) -> str:
+    """Apply the chosen entries of `algo.ablations` to `algo`, and return their joint name."""
+    offered = algo.pop("ablations", None) or {}
+    for name, on in sorted(chosen.items()):
+        if name not in offered:
+            has = f"It has {', '.join(offered)}." if offered else "It has none."
+            raise O2OError(f"algo={algo.get('name')} has no ablation {name}. {has}")
+        if on is not True:
+            raise O2OError(f"Bad value ablation.{name}={on!r}: choose ablations with ablation=NAME.")
+        for key, change in offered[name].items():
+            edits_a_node = isinstance(change, dict) and "_target_" not in change
+            algo[key] = {**(algo.get(key) or {}), **change} if edits_a_node else change
+    return "+".join(sorted(chosen)) or "none"
+
+
+def derive_seed(*key: object) -> int:
+    """The seed of the stream named by `key`, such as (seed, dataset, stream, phase, block)."""
+    return int(digest(key)[:15], 16)
+
+
+def digest(value: Any) -> str:
+    """A hash of plain data that does not depend on the order of keys or on 1000 against 1e3."""
+    text = json.dumps(value, sort_keys=True)
+    plain = json.loads(text, parse_float=lambda s: int(float(s)) if float(s).is_integer() else float(s))
+    return hashlib.sha256(json.dumps(plain).encode()).hexdigest()
+
+
+def setting_name(run: RunSettings) -> str:
+    """What the seeds of one experiment share. `online.steps` is left out, so raising it extends a run."""
+    identity = run.model_dump(exclude={**dict.fromkeys(_EXECUTION | {"seed"}, True), "online": {"steps"}})
+    algo = run.algo.name if run.ablation == "none" else f"{run.algo.name}-{run.ablation}"
+    source = "nodata" if run.data.source == "none" else run.data.source
+    words = [re.sub(r"[^A-Za-z0-9_]+", "-", word).strip("-")[:60] for word in (algo, run.env.name, source)]
+    return "_".join([*words, digest(identity)[:8]])
+
+
+def run_name(run: RunSettings) -> str:
+    """The name of the run's folder, once its data source is resolved."""
+    return f"{setting_name(run)}_seed{run.seed}"
+
+
+def group_key(run: RunSettings) -> str:
+    """Runs with the same key can be members of one program: they differ only in seed or dataset."""
+    env = run.env
+    sizes_known = env.obs_dim is not None and env.act_dim is not None and env.id is not None
+    task = [env.obs_dim, env.act_dim] if sizes_known else [env.model_dump(), run.data.model_dump()]
+    return digest([run.model_dump(exclude={"seed", "env", "data"}), task])

@@ -1,0 +1,30 @@
+"""Every test runs with no network, its own caches and one thread."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ["O2O_OFFLINE"] = "1"
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+_DATA = Path(os.environ.get("O2O_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data").resolve()
+
+
+@pytest.fixture(autouse=True)
+def private_caches(tmp_path, monkeypatch):
+    for name in ("O2O_CACHE", "D4RL_DATASET_DIR", "MINARI_DATASETS_PATH"):
+        monkeypatch.setenv(name, str(tmp_path / name.lower()))
+
+
+@pytest.fixture(scope="session")
+def slices():
+    """The folder of real D4RL rows, one `{task}-{quality}-v2.npz` for each dataset."""
+    folder = _DATA / "d4rl_v2_slices"
+    if not folder.is_dir():
+        pytest.skip(f"no D4RL slices in {folder}: set O2O_TEST_DATA")
+    return folder
