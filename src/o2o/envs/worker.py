@@ -1,0 +1,128 @@
+"""Slots in this process or in a child, behind one call-and-answer interface.
+
+The child is a fresh interpreter. `multiprocessing` would run the user's script again in it, and refuses to
+start one from the daemonic processes that launchers use.
+"""
+
+import dataclasses
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
+from typing import Any
+
+import cloudpickle
+from gymnasium.envs.registration import EnvSpec, load_env_creator, registry
+
+from o2o.config import EnvSettings
+from o2o.envs.make import make, make_from
+from o2o.envs.slots import Slots
+from o2o.errors import O2OError
+
+# A scheduler signals every process of a job, and the parent needs its workers until it has checkpointed.
+_STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
+
+# Standard input ends when the parent does, however that happens and whatever the child is busy with.
+_CHILD = """
+import os, sys, threading
+threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()
+sys.path[:] = sys.argv[2:]
+from o2o.envs.worker import serve
+serve(int(sys.argv[1]))
+"""
+
+
+class Local:
+    def __init__(self, tasks: list[EnvSettings], seeds: list[int]) -> None:
+        self._slots = Slots([make(task) for task in tasks], seeds)
+
+    def ask(self, method: str, *args: Any) -> None:
+        self._answer = getattr(self._slots, method)(*args)
+
+    def answer(self) -> Any:
+        return self._answer
+
+    def close(self) -> None:
+        self._slots.close()
+
+
+class Worker:
+    """Works between `ask` and `answer`. Its first answer, to no question, says that it is ready."""
+
+    def __init__(self, tasks: list[EnvSettings], seeds: list[int]) -> None:
+        setup = cloudpickle.dumps(([_portable(task) for task in tasks], tasks, seeds))
+        self._pipe, theirs = Pipe()
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # the child inherits the mask
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _CHILD, str(theirs.fileno()), *map(str, sys.path)],
+                stdin=subprocess.PIPE,
+                pass_fds=[theirs.fileno()],
+                env={**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+            theirs.close()
+        self._send(setup)
+
+    def ask(self, method: str, *args: Any) -> None:
+        self._send(pickle.dumps((method, args)))
+
+    def answer(self) -> Any:
+        try:
+            value, failure = pickle.loads(self._pipe.recv_bytes())
+        except (EOFError, OSError):
+            raise O2OError(f"A simulator process died with exit code {self._process.wait()}.") from None
+        if failure:
+            raise RuntimeError(f"A simulator process failed:\n{failure}")
+        return value
+
+    def close(self) -> None:
+        self._pipe.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(timeout=2)  # time for the environments to close
+        self._process.communicate()
+
+    def _send(self, message: bytes) -> None:
+        with suppress(OSError):  # `answer` reports the death
+            self._pipe.send_bytes(message)
+
+
+def _portable(task: EnvSettings) -> EnvSpec | str | None:
+    """The task's registration, with a class that only this program defines sent whole."""
+    spec = registry.get(task.id or "")
+    if spec is None:
+        return task.id  # `module:id`, which the child imports for itself
+    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+        creator: Any = load_env_creator(spec.entry_point)
+        return dataclasses.replace(spec, entry_point=creator)
+    return spec
+
+
+def serve(descriptor: int) -> None:
+    pipe = Connection(descriptor)
+    with suppress(EOFError, OSError):
+        setup = pipe.recv_bytes()
+        try:
+            sources, tasks, seeds = pickle.loads(setup)
+            slots = Slots([make_from(*pair) for pair in zip(sources, tasks, strict=True)], seeds)
+        except Exception:
+            pipe.send((None, traceback.format_exc()))
+            return
+        try:
+            pipe.send((None, None))
+            while True:
+                pipe.send_bytes(pickle.dumps(_attempt(slots, *pickle.loads(pipe.recv_bytes()))))
+        finally:
+            slots.close()
+
+
+def _attempt(slots: Slots, method: str, args: tuple[Any, ...]) -> tuple[Any, str | None]:
+    try:
+        return getattr(slots, method)(*args), None
+    except Exception:
+        return None, traceback.format_exc()
