@@ -1,6 +1,6 @@
 """A dataset in memory, the same whichever source it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -25,8 +25,17 @@ class Dataset:
     transitions: Transitions
     returns: np.ndarray  # [episodes] float64, taken before any row was dropped
     source: str
-    sha256: str
-    dropped: int = 0  # rows with no known successor
+    sha256: str  # of the file, as `sha256sum` prints it
+    dropped_rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # no known successor
+
+    @property
+    def dropped(self) -> int:
+        return len(self.dropped_rows)
+
+    def stored_row(self, row: int) -> int:
+        """The place in the file of a row of `transitions`."""
+        kept_before = self.dropped_rows - np.arange(self.dropped)
+        return row + int(np.searchsorted(kept_before, row, side="right"))
 
     def record(self) -> dict[str, Any]:
         """The `data` entry of `result.json`."""

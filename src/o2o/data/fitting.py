@@ -1,0 +1,55 @@
+"""Whether a dataset can have come from a task, and the spaces of data that has no simulator."""
+
+import numpy as np
+
+from o2o.config import EnvSettings
+from o2o.console import say, warn
+from o2o.data.transitions import Dataset
+from o2o.envs.spaces import Spaces
+from o2o.errors import O2OError
+
+# How far an action may lie outside its bounds, as a share of their range, and still be clipped.
+ACTION_SLACK = 0.1
+
+
+def fit(dataset: Dataset, env: EnvSettings, spaces: Spaces | None) -> Spaces:
+    """Check the data against the task's `spaces` and return them. Without a simulator, derive them."""
+    obs, actions = dataset.transitions.obs, dataset.transitions.actions
+    sizes = (spaces.obs_dim, spaces.act_dim) if spaces else (env.obs_dim, env.act_dim)
+    for key, array, size in zip(("observations", "actions"), (obs, actions), sizes, strict=True):
+        if size is not None and array.shape[1] != size:
+            raise O2OError(
+                f"The data does not fit env={env.name}: its {key} have {array.shape[1]} values in each row, "
+                f"and the task's have {size}. Choose the task with env=NAME, or with env=custom env.id=ID."
+            )
+
+    least, most = actions.min(axis=0), actions.max(axis=0)
+    if spaces is None and env.action_low is None:
+        say("With no simulator and no env.action_low and env.action_high, actions keep to the data's range.")
+        return Spaces(obs.shape[1], least, most)
+    if spaces is None:
+        low, high = (_bound(env, key, actions.shape[1]) for key in ("action_low", "action_high"))
+        if (low > high).any():
+            raise O2OError("env.action_low is above env.action_high.")
+        spaces = Spaces(obs.shape[1], low, high)
+
+    slack = 2 * ACTION_SLACK * spaces.radius
+    low, high = spaces.low - slack, spaces.high + slack
+    if (least < low).any() or (most > high).any():
+        row, column = divmod(int(((actions < low) | (actions > high)).argmax()), spaces.act_dim)
+        raise O2OError(
+            f"The data does not fit env={env.name}: actions has {actions[row, column]:g} at row "
+            f"{dataset.stored_row(row)}, column {column}, far outside the bounds "
+            f"[{spaces.low[column]:g}, {spaces.high[column]:g}]. Store actions in the task's own units."
+        )
+    excess = np.maximum(spaces.low - least, most - spaces.high)
+    if (excess > 1e-4 * spaces.radius).any():
+        warn(f"Some actions lie up to {excess.max():.3g} outside the task's bounds, and are clipped.")
+    return spaces
+
+
+def _bound(env: EnvSettings, key: str, act_dim: int) -> np.ndarray:
+    values = np.asarray(getattr(env, key), np.float32)
+    if values.size not in (1, act_dim):
+        raise O2OError(f"env.{key} has {values.size} values, but the data's actions have {act_dim}.")
+    return np.full(act_dim, values, np.float32)

@@ -1,0 +1,157 @@
+"""From `data=...` to rows: which source a run means, whether it is at hand, and loading it."""
+
+import importlib
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+from rich.panel import Panel
+from rich.text import Text
+
+from o2o.config import DataSettings, EnvSettings, RunSettings
+from o2o.console import say, stderr, warn
+from o2o.data import d4rl, files
+from o2o.data.download import Unavailable
+from o2o.data.episodes import Recording, to_dataset
+from o2o.data.fitting import fit
+from o2o.data.transitions import Dataset
+from o2o.errors import O2OError
+
+__all__ = ["describe", "fit", "load", "resolve"]
+
+RETRY_AFTER = 3600  # seconds for which a failed address is left alone
+_STARTED = time.time()
+
+
+def resolve(run: RunSettings, *, fetch: bool = True) -> RunSettings:
+    """The run with its source settled: no `auto`, an absolute path, a Minari dataset's own environment.
+
+    With `fetch=False` nothing is downloaded, and `auto` becomes what it will be if downloads succeed.
+    """
+    env, data = settle(run.env, run.data, fetch=fetch)
+    return run.model_copy(update={"env": env, "data": data})
+
+
+def settle(env: EnvSettings, data: DataSettings, *, fetch: bool = True) -> tuple[EnvSettings, DataSettings]:
+    """`resolve`, for data outside a run."""
+    if data.source == "auto":
+        data = _real_or_replica(_d4rl_name(env, data), fetch)
+    elif data.source == "file":
+        data = DataSettings(source="file", path=str(files.existing(str(data.path))))
+    elif data.source == "minari":
+        raise O2OError("data=minari is not available yet.")
+    elif data.source != "none":
+        name = _d4rl_name(env, data)
+        if fetch and data.source == "d4rl":
+            _fetch_d4rl(name)
+    return env, data
+
+
+def describe(run: RunSettings) -> str:
+    """One line on the data that the run needs, and whether it is at hand. Nothing is downloaded."""
+    env, data = settle(run.env, run.data, fetch=False)
+    if data.source == "none":
+        return "no dataset"
+    if data.source == "file":
+        return f"file {data.path}"
+    name = _d4rl_name(env, data)
+    if data.source == "replica":
+        from o2o.data import replica
+
+        state = "cached" if replica.cached_path(name, data.rows).exists() else "not cached: will be generated"
+        return f"replica of {name}, {data.rows or replica.default_rows(name):,} rows ({state})"
+    if found := d4rl.find(name):
+        return f"D4RL {name} (cached: {found})"
+    if not d4rl.may_download(name, _STARTED):
+        return f"D4RL {name} (not cached, and cannot be downloaded)"
+    otherwise = ", or else its replica is used" if run.data.source == "auto" else ""
+    return f"D4RL {name} (not cached: will be downloaded{otherwise})"
+
+
+def load(env: EnvSettings, data: DataSettings) -> Dataset:
+    """The checked transitions, with the episodes' returns and the hash of the file they came from."""
+    env, data = settle(env, data)
+    recording, sha256 = read(env, data)
+    dataset = to_dataset(recording, data.source, sha256)
+    if dataset.dropped:
+        say(f"Dropped {dataset.dropped:,} rows that end an episode and have no stored successor.")
+    return dataset
+
+
+def read(env: EnvSettings, data: DataSettings) -> tuple[Recording, str]:
+    """Every row of a settled source, and its hash."""
+    path = _path(env, data)
+    with ThreadPoolExecutor(1) as pool:  # hashing releases the interpreter's lock
+        files.check_headers(path)
+        hashing = pool.submit(files.sha256, path)
+        recording = files.read(path, lambda: time_limit(env))
+    if data.source == "d4rl":
+        d4rl.check_hash(_d4rl_name(env, data), hashing.result())
+    return recording, hashing.result()
+
+
+def time_limit(env: EnvSettings) -> int | None:
+    if env.max_episode_steps or env.id is None:
+        return env.max_episode_steps
+    import gymnasium
+
+    module, _, name = env.id.rpartition(":")
+    try:
+        if module:
+            importlib.import_module(module)
+        return gymnasium.spec(name).max_episode_steps
+    except (ImportError, gymnasium.error.Error) as error:
+        raise O2OError(f"Cannot find the time limit of env.id={env.id}: {error}") from error
+
+
+def _path(env: EnvSettings, data: DataSettings) -> Path:
+    if data.source == "none":
+        raise O2OError("This algorithm uses no dataset.")
+    if data.source == "file":
+        return Path(str(data.path))
+    name = _d4rl_name(env, data)
+    if data.source == "d4rl":
+        return _fetch_d4rl(name)
+    from o2o.data import replica
+
+    say(f"Data: a replica of {name}, rolled out on this machine. Its scores are not D4RL's.")
+    return replica.ensure(name, data.rows)
+
+
+def _d4rl_name(env: EnvSettings, data: DataSettings) -> str:
+    name = d4rl.plain_name(env.name)
+    # Only D4RL's presets state their sizes, so a custom task cannot be given their data by its name alone.
+    if name not in d4rl.NAMES or (data.source == "auto" and env.obs_dim is None):
+        raise O2OError(
+            f"data={data.source} has data for D4RL's tasks only, and none for {env.name}. "
+            "Give it yours with data=file data.path=FILE, or with data=minari data.id=ID."
+        )
+    return name
+
+
+def _fetch_d4rl(name: str) -> Path:
+    # Asking for the real file by name is worth one new try in each process.
+    return d4rl.fetch(name, since=max(_STARTED, time.time() - RETRY_AFTER))
+
+
+def _real_or_replica(name: str, fetch: bool) -> DataSettings:
+    since = time.time() - RETRY_AFTER
+    if not fetch:
+        return DataSettings(source="d4rl" if d4rl.find(name) or d4rl.may_download(name, since) else "replica")
+    try:
+        d4rl.fetch(name, since)
+    except Unavailable as error:
+        _announce_replica(name, str(error))
+        return DataSettings(source="replica")
+    return DataSettings(source="d4rl")
+
+
+@cache  # once, however many seeds and algorithms ask
+def _announce_replica(name: str, reason: str) -> None:
+    text = (
+        f"Using a REPLICA of {name}, not the D4RL dataset. Scores on it cannot be compared with published "
+        "ones. Write data=d4rl to insist on the real file, or data=replica to choose the replica."
+    )
+    stderr.print(Panel(Text(text), title="NOT D4RL DATA", style="bold yellow"), soft_wrap=False)
+    warn(reason)
