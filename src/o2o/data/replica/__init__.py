@@ -1,0 +1,106 @@
+"""Stand-ins for the D4RL datasets, rolled out on first use and cached. See docs/replicas.md."""
+
+import hashlib
+from numbers import Integral
+from pathlib import Path
+
+import h5py
+import numpy as np
+from filelock import FileLock, Timeout
+
+from o2o.console import say
+from o2o.errors import O2OError
+from o2o.storage import atomic, cache_root, writing
+
+__all__ = ["NAMES", "cached_path", "default_rows", "ensure"]
+
+_REPLAY_ROWS = {"halfcheetah": 202_000, "hopper": 402_000, "walker2d": 302_000}
+_QUALITIES = ("random", "medium", "medium-replay", "medium-expert", "expert")
+_POLICIES = Path(__file__).parent / "policies"
+_GENERATOR = 1  # raise it with any change to the code, physics included, that changes the rows
+
+NAMES = tuple(f"{task}-{quality}" for task in _REPLAY_ROWS for quality in _QUALITIES)
+MAX_ROWS = 20_000_000
+
+
+def default_rows(name: str) -> int:
+    """As many rows as the D4RL dataset has."""
+    if name not in NAMES:
+        raise O2OError(f"There is no replica of {name}. There are: {', '.join(NAMES)}.")
+    task, quality = name.split("-", 1)
+    return {"medium-replay": _REPLAY_ROWS[task], "medium-expert": 2_000_000}.get(quality, 1_000_000)
+
+
+def cached_path(name: str, rows: int | None = None) -> Path:
+    """Where the replica is or will be. The name changes with the policies and with the generator."""
+    count = _count(name, rows)
+    digest = hashlib.sha256(str(_GENERATOR).encode())
+    for policy in filter(None, map(_policy, _parts(name))):
+        digest.update(policy.read_bytes())
+    return cache_root() / "replicas" / f"{name}-replica-{count}-{digest.hexdigest()[:8]}.hdf5"
+
+
+def ensure(name: str, rows: int | None = None) -> Path:
+    """The replica as an HDF5 file in D4RL's layout. One of the jobs that ask for it at once makes it."""
+    path = cached_path(name, rows)
+    if path.exists():
+        return path
+    lock = FileLock(path.with_name(f".{path.stem}.lock"))
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(timeout=1)
+        except Timeout:
+            say(f"Waiting for another job that is making the {name} replica.")
+            lock.acquire()
+    try:
+        if not path.exists():
+            _write(path, name, _generate(name, _count(name, rows)))
+    finally:
+        lock.release()
+    return path
+
+
+def _count(name: str, rows: int | None) -> int:
+    default, fewest = default_rows(name), len(_parts(name))
+    if rows is None:
+        return default
+    if isinstance(rows, bool) or not isinstance(rows, Integral) or not fewest <= rows <= MAX_ROWS:
+        raise O2OError(f"A replica of {name} has from {fewest} to {MAX_ROWS:,} rows, not {rows!r}.")
+    return int(rows)
+
+
+def _parts(name: str) -> list[str]:
+    task, _, quality = name.partition("-")
+    return [f"{task}-medium", f"{task}-expert"] if quality == "medium-expert" else [name]
+
+
+def _policy(name: str) -> Path | None:
+    return None if name.endswith("-random") else _POLICIES / f"{name}.safetensors"
+
+
+def _generate(name: str, rows: int) -> dict[str, np.ndarray]:
+    if _parts(name) == [name]:
+        from o2o.data.replica.rollout import roll_out  # asking where a replica is needs no simulator
+
+        return roll_out(name, _policy(name), rows)
+    medium, expert = _parts(name)
+    seam = rows // 2
+    with h5py.File(ensure(medium, seam)) as first, h5py.File(ensure(expert, rows - seam)) as second:
+        arrays = {key: np.concatenate([first[key][:], second[key][:]]) for key in first}
+    arrays["timeouts"][seam - 1] = not arrays["terminals"][seam - 1]
+    return arrays
+
+
+def _write(path: Path, name: str, arrays: dict[str, np.ndarray]) -> None:
+    # Through a Python file, a full disk is a plain OSError.
+    with atomic(path) as scratch, scratch.open("w+b") as stream, h5py.File(stream, "w") as file:
+        file.attrs.update(
+            source="replica",
+            name=name,
+            generator=_GENERATOR,
+            description=f"Not D4RL's data: a replica of {name}-v2, rolled out by o2o. Its policies were "
+            "fitted to rows of D4RL (Fu, Kumar, Nachum, Tucker and Levine, 2020; CC BY 4.0).",
+        )
+        for key, array in sorted(arrays.items()):
+            file[key] = array
