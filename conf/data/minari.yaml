@@ -1,3 +1,8 @@
-# A Minari dataset brings its own environment.
-source: minari
-id: null
+# @package _global_
+# A Minari dataset brings its own environment, so no D4RL task's settings are left in `env`.
+defaults:
+  - override /env: custom
+
+data:
+  source: minari
+  id: null

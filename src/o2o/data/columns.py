@@ -3,7 +3,7 @@
 import math
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -69,16 +69,15 @@ class Column:
         return flags
 
 
-def check_size(columns: Iterable[Column]) -> None:
+def check_size(shapes: Mapping[str, tuple[int, ...]]) -> None:
     total = 0
-    for column in columns:
-        if column.shape[0] > MAX_ROWS:
-            raise O2OError(f"{column.key} declares {column.shape[0]:,} rows, and the limit is {MAX_ROWS:,}.")
-        total += 4 * math.prod(column.shape)
+    for key, shape in shapes.items():
+        if shape[0] > MAX_ROWS:
+            raise O2OError(f"{key} has {shape[0]:,} rows, and the limit is {MAX_ROWS:,}.")
+        total += 4 * math.prod(shape)
         if total > MAX_BYTES:
             raise O2OError(
-                f"{column.key} declares the shape {column.shape}, which takes the data past the limit of "
-                f"{MAX_BYTES // 2**30} GiB."
+                f"{key} of shape {shape} takes the data past the limit of {MAX_BYTES // 2**30} GiB."
             )
 
 

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable
 from pathlib import Path
 
+import h5py
 import numpy as np
 
 from o2o.console import warn
@@ -49,6 +50,14 @@ def check_headers(path: Path) -> None:
     """Refuse, without reading any rows, a file that is not whole or not in this layout."""
     with reading(path), opened(path) as keys:
         _columns(keys)
+
+
+def is_replica(path: Path) -> bool:
+    """Whether the file says that it is a replica, as one that was copied or converted still does."""
+    if not h5py.is_hdf5(path):
+        return False
+    with reading(path), h5py.File(path, "r") as file:
+        return str(file.attrs.get("source")) == "replica"
 
 
 def read(path: Path, time_limit: TimeLimit = lambda: None) -> Recording:
@@ -108,7 +117,7 @@ def _columns(keys: dict[str, Callable[[], Column]]) -> dict[str, Column]:
     if not columns.keys() & _FLAGS:
         raise O2OError(f"it has no terminals, timeouts or dones to mark where episodes end. {has}")
 
-    check_size(columns.values())
+    check_size({column.key: column.shape for column in columns.values()})
     obs = columns["observations"]
     for name, column in columns.items():
         if len(column) != len(obs):

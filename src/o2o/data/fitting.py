@@ -1,5 +1,7 @@
 """Whether a dataset can have come from a task, and the spaces of data that has no simulator."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from o2o.config import EnvSettings
@@ -14,7 +16,19 @@ ACTION_SLACK = 0.1
 
 def fit(dataset: Dataset, env: EnvSettings, spaces: Spaces | None) -> Spaces:
     """Check the data against the task's `spaces` and return them. Without a simulator, derive them."""
-    obs, actions = dataset.transitions.obs, dataset.transitions.actions
+    rows = dataset.transitions
+    if spaces is None and env.action_low is None:
+        say("With no simulator and no env.action_low and env.action_high, actions keep to the data's range.")
+    return spaces_for(rows.obs, rows.actions, env, spaces, dataset.stored_row)
+
+
+def spaces_for(
+    obs: np.ndarray,
+    actions: np.ndarray,
+    env: EnvSettings,
+    spaces: Spaces | None,
+    stored_row: Callable[[int], int] = int,
+) -> Spaces:
     sizes = (spaces.obs_dim, spaces.act_dim) if spaces else (env.obs_dim, env.act_dim)
     for key, array, size in zip(("observations", "actions"), (obs, actions), sizes, strict=True):
         if size is not None and array.shape[1] != size:
@@ -25,7 +39,6 @@ def fit(dataset: Dataset, env: EnvSettings, spaces: Spaces | None) -> Spaces:
 
     least, most = actions.min(axis=0), actions.max(axis=0)
     if spaces is None and env.action_low is None:
-        say("With no simulator and no env.action_low and env.action_high, actions keep to the data's range.")
         return Spaces(obs.shape[1], least, most)
     if spaces is None:
         low, high = (_bound(env, key, actions.shape[1]) for key in ("action_low", "action_high"))
@@ -39,7 +52,7 @@ def fit(dataset: Dataset, env: EnvSettings, spaces: Spaces | None) -> Spaces:
         row, column = divmod(int(((actions < low) | (actions > high)).argmax()), spaces.act_dim)
         raise O2OError(
             f"The data does not fit env={env.name}: actions has {actions[row, column]:g} at row "
-            f"{dataset.stored_row(row)}, column {column}, far outside the bounds "
+            f"{stored_row(row)}, column {column}, far outside the bounds "
             f"[{spaces.low[column]:g}, {spaces.high[column]:g}]. Store actions in the task's own units."
         )
     excess = np.maximum(spaces.low - least, most - spaces.high)

@@ -6,17 +6,19 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
+import gymnasium
 from rich.panel import Panel
 from rich.text import Text
 
 from o2o.config import DataSettings, EnvSettings, RunSettings
 from o2o.console import say, stderr, warn
-from o2o.data import d4rl, files
+from o2o.data import d4rl, files, minari_sets, replica
 from o2o.data.download import Unavailable
 from o2o.data.episodes import Recording, to_dataset
 from o2o.data.fitting import fit
 from o2o.data.transitions import Dataset
 from o2o.errors import O2OError
+from o2o.storage import network_forbidden
 
 __all__ = ["describe", "fit", "load", "resolve"]
 
@@ -29,18 +31,22 @@ def resolve(run: RunSettings, *, fetch: bool = True) -> RunSettings:
 
     With `fetch=False` nothing is downloaded, and `auto` becomes what it will be if downloads succeed.
     """
-    env, data = settle(run.env, run.data, fetch=fetch)
+    env, data = settle(run.env, run.data, fetch=fetch, needs_simulator=run.online.steps > 0)
     return run.model_copy(update={"env": env, "data": data})
 
 
-def settle(env: EnvSettings, data: DataSettings, *, fetch: bool = True) -> tuple[EnvSettings, DataSettings]:
+def settle(
+    env: EnvSettings, data: DataSettings, *, fetch: bool = True, needs_simulator: bool = False
+) -> tuple[EnvSettings, DataSettings]:
     """`resolve`, for data outside a run."""
     if data.source == "auto":
         data = _real_or_replica(_d4rl_name(env, data), fetch)
     elif data.source == "file":
         data = DataSettings(source="file", path=str(files.existing(str(data.path))))
     elif data.source == "minari":
-        raise O2OError("data=minari is not available yet.")
+        if fetch:
+            minari_sets.fetch(str(data.id))
+        env = minari_sets.own_env(str(data.id), env, needs_simulator)
     elif data.source != "none":
         name = _d4rl_name(env, data)
         if fetch and data.source == "d4rl":
@@ -55,10 +61,15 @@ def describe(run: RunSettings) -> str:
         return "no dataset"
     if data.source == "file":
         return f"file {data.path}"
+    if data.source == "minari":
+        absent = (
+            "not cached, and cannot be downloaded"
+            if network_forbidden()
+            else "not cached: will be downloaded"
+        )
+        return f"Minari {data.id} ({'cached' if minari_sets.is_local(str(data.id)) else absent})"
     name = _d4rl_name(env, data)
     if data.source == "replica":
-        from o2o.data import replica
-
         state = "cached" if replica.cached_path(name, data.rows).exists() else "not cached: will be generated"
         return f"replica of {name}, {data.rows or replica.default_rows(name):,} rows ({state})"
     if found := d4rl.find(name):
@@ -71,7 +82,8 @@ def describe(run: RunSettings) -> str:
 
 def load(env: EnvSettings, data: DataSettings) -> Dataset:
     """The checked transitions, with the episodes' returns and the hash of the file they came from."""
-    env, data = settle(env, data)
+    if data.source != "minari":  # whose rows do not depend on `env`
+        env, data = settle(env, data)
     recording, sha256 = read(env, data)
     dataset = to_dataset(recording, data.source, sha256)
     if dataset.dropped:
@@ -81,21 +93,34 @@ def load(env: EnvSettings, data: DataSettings) -> Dataset:
 
 def read(env: EnvSettings, data: DataSettings) -> tuple[Recording, str]:
     """Every row of a settled source, and its hash."""
+    if data.source == "minari":
+        return minari_sets.read(str(data.id))
     path = _path(env, data)
     with ThreadPoolExecutor(1) as pool:  # hashing releases the interpreter's lock
         files.check_headers(path)
         hashing = pool.submit(files.sha256, path)
         recording = files.read(path, lambda: time_limit(env))
+    if data.source != "replica" and files.is_replica(path):
+        if data.source == "d4rl":
+            raise O2OError(f"{path} is a replica under the name of D4RL's file. Move it away.")
+        warn(f"{path.name} is a replica, not D4RL's data.")
     if data.source == "d4rl":
         d4rl.check_hash(_d4rl_name(env, data), hashing.result())
     return recording, hashing.result()
 
 
+def prefetch(env: EnvSettings, data: DataSettings) -> tuple[str, Path]:
+    """Bring the data to this machine without loading it. Returns its source and its place."""
+    if data.source == "minari":
+        minari_sets.fetch(str(data.id))
+        return data.source, minari_sets.folder(str(data.id))
+    env, data = settle(env, data)
+    return data.source, _path(env, data)
+
+
 def time_limit(env: EnvSettings) -> int | None:
     if env.max_episode_steps or env.id is None:
         return env.max_episode_steps
-    import gymnasium
-
     module, _, name = env.id.rpartition(":")
     try:
         if module:
@@ -113,8 +138,6 @@ def _path(env: EnvSettings, data: DataSettings) -> Path:
     name = _d4rl_name(env, data)
     if data.source == "d4rl":
         return _fetch_d4rl(name)
-    from o2o.data import replica
-
     say(f"Data: a replica of {name}, rolled out on this machine. Its scores are not D4RL's.")
     return replica.ensure(name, data.rows)
 

@@ -1,0 +1,184 @@
+"""`o2o data`: list, fetch, inspect, collect and convert datasets."""
+
+from enum import StrEnum
+from fnmatch import filter as matching
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.table import Table
+
+from o2o.console import stdout
+from o2o.errors import O2OError
+
+if TYPE_CHECKING:
+    from o2o.config import EnvSettings
+    from o2o.data.episodes import Recording
+
+app = typer.Typer(no_args_is_help=True, help="List, fetch, inspect, collect and convert datasets.")
+
+
+class Source(StrEnum):
+    auto = "auto"
+    d4rl = "d4rl"
+    replica = "replica"
+    file = "file"
+    minari = "minari"
+
+
+Dataset = Annotated[str, typer.Argument(help="A D4RL name such as hopper-medium, a file, or a Minari id.")]
+Target = Annotated[str, typer.Argument(help="A file ending in .hdf5, .h5 or .npz, or a new Minari id.")]
+From = Annotated[
+    Source | None, typer.Option(help="Where the rows come from; by default, told from the name.")
+]
+Rows = Annotated[int | None, typer.Option(min=1, help="A replica's rows; by default, as many as D4RL's.")]
+Task = Annotated[str | None, typer.Option(help="A file's task: a D4RL name or a Gymnasium id.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the target if it exists.")]
+
+
+@app.command("list")
+def list_() -> None:
+    """Show which datasets are on this machine."""
+    from o2o.data import d4rl, minari_sets, replica
+    from o2o.storage import cache_root
+
+    table = Table("dataset", "D4RL file", "replica", box=None, pad_edge=False)
+    for name in d4rl.NAMES:
+        real, full = d4rl.find(name), replica.cached_path(name)
+        sizes = sorted(int(path.stem.split("-")[-2]) for path in full.parent.glob(f"{name}-replica-*.hdf5"))
+        current = [
+            f"{rows:,} rows" for rows in dict.fromkeys(sizes) if replica.cached_path(name, rows).exists()
+        ]
+        table.add_row(
+            name, f"{real.stat().st_size / 1e6:,.1f} MB" if real else "-", "; ".join(current) or "-"
+        )
+    stdout.print(table)
+    stdout.print(f"\nD4RL's folder: {d4rl.users_path(name).parent}\nCache: {cache_root()}")
+    stdout.print(f"Minari datasets in {minari_sets.root()}:")
+    for dataset_id in minari_sets.local_ids() or ["none"]:
+        stdout.print(f"  {dataset_id}")
+
+
+@app.command()
+def fetch(
+    datasets: Annotated[
+        list[str], typer.Argument(help="D4RL names, patterns such as '*medium*', or Minari ids.")
+    ],
+    source: From = None,
+    rows: Rows = None,
+) -> None:
+    """Download or generate datasets now, for machines that will have no network."""
+    from o2o.data import d4rl, lookup, sources
+
+    names = [name for typed in datasets for name in matching(d4rl.NAMES, d4rl.plain_name(typed)) or [typed]]
+    wanted = {name: lookup.identify(name, source, rows, default="d4rl") for name in names}
+    failures = []
+    for name, (env, data) in wanted.items():
+        try:
+            kind, path = sources.prefetch(env, data)
+            stdout.print(f"{name} ({kind}): {path}")
+        except O2OError as error:
+            failures.append(str(error))
+    if failures:
+        raise O2OError("\n".join(failures))
+
+
+@app.command()
+def info(dataset: Dataset, source: From = None, rows: Rows = None, env: Task = None) -> None:
+    """Check a dataset, and show its rows, episodes and the spread of its returns."""
+    import numpy as np
+
+    from o2o.data import lookup, sources
+    from o2o.envs.make import spaces_of
+
+    task, data = lookup.identify(dataset, source, rows, env)
+    if data.source != "minari":  # looking at a Minari dataset needs no environment
+        task, data = sources.settle(task, data)
+    loaded = sources.load(task, data)
+    if env is not None:
+        sources.fit(loaded, task, spaces_of(task))
+    steps, actions, returns = loaded.transitions, loaded.transitions.actions, loaded.returns
+    spread = zip(
+        ("min", "25%", "median", "75%", "max"), np.percentile(returns, range(0, 101, 25)), strict=True
+    )
+    lines = {
+        "source": "replica (not D4RL's data)" if data.source == "replica" else data.source,
+        "sha256": loaded.sha256,
+        "rows": f"{len(steps)}" + (f" (after dropping {loaded.dropped})" if loaded.dropped else ""),
+        "episodes": f"{len(returns)} ({steps.terminals.sum()} end in a terminal state)",
+        "observations": f"{steps.obs.shape[1]} values",
+        "actions": f"{actions.shape[1]} values, from {actions.min():.3g} to {actions.max():.3g}",
+        "mean return": f"{returns.mean():.6g} (sd {returns.std():.6g})",
+        "returns": ", ".join(f"{label} {value:.6g}" for label, value in spread),
+    }
+    if (score := task.score(returns.mean())) is not None:
+        lines["mean score"] = f"{score:.1f}"
+    for label, text in lines.items():
+        stdout.print(f"{label:<14}{text}")
+
+
+@app.command()
+def collect(
+    policy: Annotated[Path, typer.Argument(help="A run folder or a policy file.")],
+    target: Target,
+    rows: Annotated[int | None, typer.Option(min=1, help="Steps to record; by default, 100,000.")] = None,
+    episodes: Annotated[int | None, typer.Option(min=1, help="Whole episodes to record instead.")] = None,
+    seed: int = 0,
+    explore: Annotated[bool, typer.Option(help="Act with the policy's exploration noise.")] = True,
+    overwrite: Overwrite = False,
+) -> None:
+    """Roll a saved policy out in its task, and write what happens as a dataset."""
+    import numpy as np
+
+    from o2o.data import writers
+    from o2o.data.collect import collect as roll_out
+    from o2o.data.columns import MAX_ROWS
+    from o2o.plan import derive_seed
+
+    if rows and episodes:
+        raise O2OError("Give --rows or --episodes, not both.")
+    writers.destination(target, overwrite)
+    from o2o.policy import load_policy
+
+    actor = load_policy(policy)
+    rng = np.random.default_rng(derive_seed(seed, "explore")) if explore else None
+    most = rows or (MAX_ROWS if episodes else 100_000)
+    recording = roll_out(actor.env, lambda obs: actor(obs, rng), most, seed, episodes)
+    description = (
+        f"Collected by o2o in {actor.env.id} with seed {seed}, {'with' if explore else 'without'} noise."
+    )
+    _write(recording, actor.env, target, overwrite, {"source": "collect", "description": description})
+
+
+@app.command()
+def convert(
+    dataset: Dataset,
+    target: Target,
+    source: From = None,
+    rows: Rows = None,
+    env: Task = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write any dataset as a D4RL-layout file or as a Minari dataset."""
+    from o2o.data import lookup, sources, writers
+
+    task, data = lookup.identify(dataset, source, rows, env)
+    writers.destination(target, overwrite)
+    if data.source != "minari" or not writers.is_file_name(target):
+        task, data = sources.settle(task, data)
+    recording, sha256 = sources.read(task, data)
+    origin = {
+        "replica": f"a replica of {task.name}, not D4RL's data",
+        "d4rl": f"D4RL's {task.name}-v2 (CC BY 4.0)",
+    }
+    description = f"Converted by o2o from {origin.get(data.source, Path(dataset).name)}, SHA-256 {sha256}."
+    _write(recording, task, target, overwrite, {"source": data.source, "description": description})
+
+
+def _write(
+    recording: "Recording", env: "EnvSettings", target: str, overwrite: bool, labels: dict[str, str]
+) -> None:
+    from o2o.data import writers
+
+    path, rows = writers.write(recording, env, target, overwrite, labels)
+    stdout.print(f"Wrote {rows:,} rows to {path}")

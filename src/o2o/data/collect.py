@@ -1,0 +1,53 @@
+"""Rolling a policy out into a recording."""
+
+from collections.abc import Callable
+from contextlib import closing
+
+import numpy as np
+
+from o2o.config import EnvSettings
+from o2o.console import progress
+from o2o.data.columns import check_size
+from o2o.data.episodes import Recording
+from o2o.envs.make import make, spaces_in
+from o2o.errors import O2OError
+from o2o.plan import derive_seed
+
+
+def collect(
+    env: EnvSettings,
+    act: Callable[[np.ndarray], np.ndarray],
+    rows: int,
+    seed: int,
+    episodes: int | None = None,
+) -> Recording:
+    """Record `rows` steps, or stop sooner after `episodes` episodes."""
+    with closing(make(env)) as task, progress() as bars:
+        spaces = spaces_in(task)
+        if episodes is not None:
+            assert task.spec is not None and task.spec.max_episode_steps is not None
+            rows = min(rows, episodes * task.spec.max_episode_steps)
+        check_size({"The recording": (rows, 2 * spaces.obs_dim + spaces.act_dim)})
+        obs, next_obs = np.empty((2, rows, spaces.obs_dim), np.float32)
+        actions, rewards = np.empty((rows, spaces.act_dim), np.float32), np.empty(rows, np.float32)
+        terminals, timeouts = np.zeros((2, rows), bool)
+
+        bar = bars.add_task("episodes" if episodes else "rows", total=episodes or rows)
+        state, _ = task.reset(seed=derive_seed(seed, "collect"))
+        row = ended = 0
+        while row < rows and ended != episodes:
+            obs[row] = state
+            actions[row] = act(obs[row])
+            state, reward, terminated, truncated, _ = task.step(actions[row].copy())
+            next_obs[row], rewards[row] = state, np.asarray(reward).item()
+            if not np.isfinite(next_obs[row].sum() + actions[row].sum() + rewards[row]):
+                raise O2OError(
+                    f"The policy or the task gave NaN or infinity at row {row}: nothing is written."
+                )
+            terminals[row], timeouts[row] = terminated, truncated and not terminated
+            if terminated or truncated:
+                state, _ = task.reset()
+                ended += 1
+            row += 1
+            bars.update(bar, completed=ended if episodes else row)
+    return Recording(*(array[:row] for array in (obs, actions, rewards, next_obs, terminals, timeouts)))

@@ -1,0 +1,57 @@
+"""From a dataset's name, as it is typed after `o2o data`, to `env` and `data` settings."""
+
+from pathlib import Path
+
+import yaml
+
+from o2o.config import DataSettings, EnvSettings, check
+from o2o.data import d4rl, minari_sets
+from o2o.errors import O2OError
+
+_PACKAGE = Path(__file__).parents[1]
+_CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+
+
+def identify(
+    typed: str,
+    source: str | None = None,
+    rows: int | None = None,
+    env: str | None = None,
+    default: str = "auto",
+) -> tuple[EnvSettings, DataSettings]:
+    """`default` is the source of a D4RL name, and `env` the task of a file or of a Minari dataset."""
+    source = str(source or _source_of(typed, "replica" if rows else default))
+    if rows and source != "replica":
+        raise O2OError("--rows sets the size of a replica: it goes with --source replica.")
+    if source == "file":
+        return _task(env), DataSettings(source="file", path=typed)
+    if source == "minari":
+        minari_sets.folder(typed)
+        return _task(env), DataSettings(source="minari", id=typed)
+    if env is not None:
+        raise O2OError(f"--env goes with a file or a Minari dataset: {typed} has its own task.")
+    return _preset(d4rl.known_name(typed)), check(DataSettings, {"source": source, "rows": rows}, "data")
+
+
+def _source_of(typed: str, default: str) -> str:
+    if d4rl.plain_name(typed) in d4rl.NAMES:
+        return default  # never Minari's, whose sets of like name are other data
+    path = Path(typed).expanduser()
+    if path.is_file() or path.suffix:
+        return "file"
+    if minari_sets.ID.fullmatch(typed) and (
+        "/" in typed or not typed.endswith("-v2") or minari_sets.is_local(typed)
+    ):
+        return "minari"
+    return "file" if "/" in typed or path.exists() else default
+
+
+def _task(typed: str | None) -> EnvSettings:
+    if typed is not None and d4rl.plain_name(typed) in d4rl.NAMES:
+        return _preset(d4rl.plain_name(typed))
+    return EnvSettings(name=typed or "custom", id=typed)
+
+
+def _preset(name: str) -> EnvSettings:
+    task = yaml.safe_load((_CONF / "task" / f"{name.partition('-')[0]}.yaml").read_bytes())
+    return EnvSettings(name=name, **task)

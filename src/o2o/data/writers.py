@@ -1,0 +1,135 @@
+"""Writing a recording as a D4RL-layout file or as a Minari dataset, whole or not at all."""
+
+import dataclasses
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import h5py
+import numpy as np
+
+from o2o.config import EnvSettings
+from o2o.data import minari_sets
+from o2o.data.episodes import Recording, jumps
+from o2o.data.fitting import spaces_for
+from o2o.envs.make import make, spaces_of
+from o2o.envs.spaces import Spaces
+from o2o.errors import O2OError
+from o2o.storage import atomic, writing
+
+SUFFIXES = (".hdf5", ".h5", ".npz")
+
+
+def is_file_name(target: str) -> bool:
+    return target.lower().endswith(SUFFIXES)
+
+
+def destination(target: str, overwrite: bool) -> Path:
+    """Where `target`, a file name or a Minari id, would be written. Ask before the work as well as after."""
+    if is_file_name(target):
+        path = Path(target).expanduser()
+        replaceable = path.is_file()
+    elif minari_sets.ID.fullmatch(target):
+        path, replaceable = minari_sets.folder(target), minari_sets.is_local(target)
+    else:
+        raise O2OError(
+            f"{target} should end in {', '.join(SUFFIXES)}, or be a Minari id such as mine/walk-v0."
+        )
+    if path.exists() and not replaceable:
+        raise O2OError(f"{path} exists and is not a dataset. Choose another name.")
+    if path.exists() and not overwrite:
+        raise O2OError(f"{path} already exists. Choose another name, or replace it with --overwrite.")
+    return path
+
+
+def write(
+    recording: Recording, env: EnvSettings, target: str, overwrite: bool, labels: dict[str, Any]
+) -> tuple[Path, int]:
+    """Check the rows against `env` and write them. Returns the place and the number of rows written."""
+    r, path = recording, destination(target, overwrite)
+    spaces = spaces_for(r.obs, r.actions, env, spaces_of(env) if env.id else None)
+    if is_file_name(target):
+        return path, _write_file(r, path, labels)
+    return path, _write_minari(r, target, env, spaces, labels["description"])
+
+
+def _write_file(recording: Recording, path: Path, labels: dict[str, Any]) -> int:
+    r = recording
+    arrays: dict[str, Any] = {"observations": r.obs, "actions": r.actions, "rewards": r.rewards}
+    arrays |= {"terminals": r.terminals, "timeouts": r.timeouts}
+    if r.next_obs is not None:
+        arrays["next_observations"] = r.next_obs
+    # Through a Python file, a full disk is a plain OSError.
+    with atomic(path) as scratch, scratch.open("w+b") as stream:
+        if path.suffix.lower() == ".npz":
+            np.savez(stream, **labels, **arrays)
+        else:
+            with h5py.File(stream, "w") as file:
+                file.attrs.update(labels)
+                file.update(arrays)
+    return len(r.obs)
+
+
+def _write_minari(
+    recording: Recording, dataset_id: str, env: EnvSettings, spaces: Spaces, description: str
+) -> int:
+    import minari
+    from minari.dataset.minari_storage import MinariStorage
+    from minari.namespace import create_namespace, list_local_namespaces
+
+    metadata: dict[str, Any] = {"dataset_id": dataset_id, "minari_version": minari.__version__}
+    metadata["description"] = description
+    if env.min_return is not None:
+        metadata |= {"ref_min_score": env.min_return, "ref_max_score": env.max_return}
+    spec = None
+    if env.id is not None:
+        with closing(make(env)) as task:
+            assert task.spec is not None
+            spec = dataclasses.replace(task.spec, additional_wrappers=())  # only o2o's own adapters
+
+    target = minari_sets.folder(dataset_id)
+    with writing(target):
+        minari_sets.root().mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".", dir=minari_sets.root()) as scratch:
+            new = Path(scratch, "new")
+            new.mkdir()
+            states = gymnasium.spaces.Box(-np.inf, np.inf, (spaces.obs_dim,), np.float32)
+            storage = MinariStorage.new(
+                new / "data", states, gymnasium.spaces.Box(spaces.low, spaces.high), spec
+            )
+            storage.update_metadata(metadata)
+            storage.update_episodes(
+                minari.data_collector.EpisodeBuffer(**each) for each in _episodes(recording)
+            )
+            if (rows := storage.total_steps) == 0:
+                raise O2OError("No row of the data has a known successor: add next_observations.")
+
+            namespace = dataset_id.rpartition("/")[0]
+            if namespace and namespace not in list_local_namespaces():
+                create_namespace(namespace)
+            if target.exists():
+                target.rename(Path(scratch, "old"))
+            new.rename(target)
+    return rows
+
+
+def _episodes(r: Recording) -> Iterator[dict[str, Any]]:
+    """Minari keeps T + 1 states for T steps, so an episode must also end wherever the states jump."""
+    ends = r.ends if r.next_obs is None else r.ends | jumps(r.obs, r.next_obs)
+    stops = np.flatnonzero(ends) + 1
+    for start, stop in zip(np.r_[0, stops[:-1]], stops, strict=True):
+        terminal = r.terminals[stop - 1]
+        final = (r.obs if r.next_obs is None else r.next_obs)[stop - 1]
+        rows = slice(start, stop - (r.next_obs is None and not terminal))
+        if (steps := rows.stop - rows.start) > 0:
+            yield {
+                "observations": np.vstack([r.obs[rows], final]),
+                "actions": r.actions[rows],
+                "rewards": r.rewards[rows],
+                "terminations": r.terminals[rows],
+                "truncations": (np.arange(steps) == steps - 1) & ~terminal,
+                "infos": {},
+            }
