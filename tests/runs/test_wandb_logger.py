@@ -62,7 +62,7 @@ def test_members_alive_together_keep_their_own_rows_ids_and_exit_codes(tmp_path)
     assert {segment.group for segment in read} == {setting_name(runs[0])}
     assert read[1].rows == [
         {"offline/step": 1000, "offline/eval/score": 11},
-        {"online/step": 0, "online/eval/score": 11},
+        {"online/step": 0, "online/eval/score": 11, "online/by_dataset/hopper-medium": 11},
     ]
     assert read[1].axes == {"offline/*": "offline/step", "online/*": "online/step"}
     assert read[1].tags == ["replica", "drb_tdc", "hopper-medium", "x" * 64]

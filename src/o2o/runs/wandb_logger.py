@@ -1,6 +1,7 @@
 """Weights & Biases as a view of the run folders: one W&B run for each member."""
 
 import os
+import re
 import uuid
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -49,6 +50,9 @@ class WandbLogger:
             for key, value in row.items()
             if key != "phase" and value is not None
         }
+        value = row.get("eval/score", row.get("eval/return"))
+        if row["phase"] == "online" and value is not None:
+            values[dataset_key(self._run.env.name)] = value
         self._submit(lambda remote: remote.log(values))
 
     def finish(self, result: "Result") -> None:
@@ -103,6 +107,11 @@ class WandbLogger:
             with atomic(path) as scratch:
                 scratch.write_text(uuid.uuid4().hex[:16])
         return path.read_text().strip()
+
+
+def dataset_key(dataset: str) -> str:
+    """A W&B panel cannot filter runs, so each dataset's evaluations also go under a key of their own."""
+    return f"online/by_dataset/{re.sub(r'[^A-Za-z0-9_-]+', '-', dataset)}"
 
 
 def import_wandb() -> Any:

@@ -1,0 +1,30 @@
+"""`o2o dashboard`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from o2o.commands.report import words
+from o2o.console import stdout
+
+_PAPER = [
+    f"{task}-{quality}"
+    for task in ("halfcheetah", "hopper", "walker2d")
+    for quality in ("medium", "medium-replay", "medium-expert")
+]
+
+
+def dashboard(
+    project: Annotated[str, Argument(help="PROJECT or ENTITY/PROJECT.")] = "o2o",
+    env: Annotated[
+        list[str] | None, Option(help="Datasets to give a panel; the paper's nine if none.")
+    ] = None,
+    url: Annotated[
+        str | None, Option(help="The view to update, if not the one last saved from here.")
+    ] = None,
+    new: Annotated[bool, Option("--new", help="Make another view instead of updating the last.")] = False,
+) -> None:
+    """Create or update a W&B workspace with score curves, losses, DRB and TDC traces, and throughput."""
+    from o2o.report.dashboard import save_workspace
+
+    stdout.print(save_workspace(project, words(env) or _PAPER, url, new))

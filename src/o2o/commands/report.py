@@ -1,0 +1,78 @@
+"""`o2o report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from o2o.console import say, stdout
+from o2o.errors import O2OError
+
+
+def report(
+    runs: Annotated[list[Path], Argument(help="Run folders, compact results, or folders that hold them.")],
+    out: Annotated[Path, Option("--out", "-o", help="Where the page, tables and figures go.")] = Path(
+        "report"
+    ),
+    algo: Annotated[list[str] | None, Option(help="Only these algorithms, such as iql,drb_tdc.")] = None,
+    env: Annotated[list[str] | None, Option(help="Only these datasets.")] = None,
+    seeds: Annotated[list[str] | None, Option(help="Only these seeds; an absent one shows in n.")] = None,
+    published: Annotated[bool, Option("--published", help="Put published D4RL scores beside ours.")] = False,
+    dip_steps: Annotated[int, Option(min=1, help="Online steps in which to look for the dip.")] = 25_000,
+    figures: Annotated[bool, Option(help="Draw the figures.")] = True,
+    tsne: Annotated[bool, Option("--tsne", help="Add t-SNE of offline against online states.")] = False,
+    compact: Annotated[Path | None, Option(help="Also save scores and curves as CSV in this folder.")] = None,
+    wandb: Annotated[
+        str | None, Option(help="Also log the report to this PROJECT or ENTITY/PROJECT.")
+    ] = None,
+) -> None:
+    """Make score tables, statistics, figures and one HTML page from runs."""
+    from o2o.report import dashboard, document
+    from o2o.report.compact import write_compact
+    from o2o.report.comparisons import without_repeats
+    from o2o.report.discovery import find_runs
+
+    if wandb is not None:
+        dashboard.split_project(wandb)
+    try:
+        expected = [int(seed) for seed in words(seeds)]
+    except ValueError:
+        raise O2OError(f"Bad value --seeds {' '.join(seeds or [])}: should be like 0,1,2.") from None
+
+    found, skipped = find_runs(runs)
+    wanted = {"algo": words(algo), "env": words(env)}
+    for key, names in wanted.items():
+        known = sorted({getattr(run.outcome, key) for run in found})
+        if unknown := [name for name in names if name not in known]:
+            raise O2OError(f"No run has {key}={unknown[0]}. The runs have {', '.join(known)}.")
+    chosen, repeats = without_repeats(
+        run
+        for run in found
+        if all(not names or getattr(run.outcome, key) in names for key, names in wanted.items())
+        and (not expected or run.outcome.seed in expected)
+    )
+    if not chosen:
+        raise O2OError("No run fits --algo, --env and --seeds together.")
+    if compact:
+        write_compact(chosen, compact)
+        say(f"Compact results: {compact}")
+
+    made = document.assemble(
+        chosen,
+        skipped + repeats,
+        dip_steps=dip_steps,
+        seeds=expected,
+        published=published,
+        with_figures=figures,
+        with_tsne=tsne,
+    )
+    document.write(made, out)
+    document.show(made, stdout)
+    say(f"Report: {out / document.PAGE}")
+    if wandb is not None:
+        dashboard.log_report(made, out / document.PAGE, wandb)
+
+
+def words(values: list[str] | None) -> list[str]:
+    """The items of an option that may be repeated, or be a list as Hydra writes one: a,b or [a,b]."""
+    return [word.strip() for value in values or [] for word in value.strip("[]").split(",") if word.strip()]

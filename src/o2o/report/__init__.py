@@ -1,0 +1,1 @@
+"""Tables, statistics and figures, made from run folders alone."""

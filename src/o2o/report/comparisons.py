@@ -1,0 +1,233 @@
+"""The pooling rules: which runs share a table, a column and a row. Only seeds are ever averaged."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from o2o.plan import digest
+from o2o.report.records import Outcome, Run
+
+# In the order of the columns: baselines first, as in the paper.
+NAMES = {
+    "ddpg": "DDPG",
+    "td3": "TD3",
+    "sac": "SAC",
+    "rlpd": "RLPD",
+    "td3_bc": "TD3+BC",
+    "awac": "AWAC",
+    "iql": "IQL",
+    "pex": "PEX",
+    "drb_tdc": "DRB-TDC",
+    "drb_tdc_ensemble": "DRB-TDC ensemble",
+}
+_SOURCES = {
+    "d4rl": "D4RL v2 data",
+    "replica": "Replica data (not D4RL)",
+    "minari": "Minari data (not D4RL v2)",
+    "file": "Data from a file",
+    "none": "No dataset",
+}
+
+
+@dataclass(frozen=True)
+class Method:
+    """An algorithm with one ablation and one value of every hyperparameter."""
+
+    algo: str
+    ablation: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Methods side by side, on one source of data and at one budget."""
+
+    slug: str
+    source: str
+    offline_steps: int
+    online_steps: int
+    unit: str
+    seeds: list[int]  # the seeds that every cell should have
+    methods: list[Method]
+    datasets: list[str]
+    cells: dict[tuple[str, Method], list[Run]]
+
+    def runs(self, dataset: str, method: Method) -> list[Run]:
+        return self.cells.get((dataset, method), [])
+
+    def finished(self, dataset: str, method: Method) -> list[Run]:
+        return [run for run in self.runs(dataset, method) if run.finished]
+
+    def example(self, method: Method) -> Outcome:
+        """Any run of `method`: they share its settings."""
+        return next(runs for (_, other), runs in self.cells.items() if other == method)[0].outcome
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [run.outcome for runs in self.cells.values() for run in runs]
+
+    @property
+    def quantity(self) -> str:
+        return "normalised score" if self.unit == "score" else "raw return"
+
+    @property
+    def title(self) -> str:
+        source = _SOURCES.get(self.source, printable(self.source))
+        return f"{source}, {self.offline_steps:,} offline updates, {self.online_steps:,} online steps"
+
+    @property
+    def protocol(self) -> str:
+        """The part of a caption that every table and figure shares."""
+        seeds = ", ".join(map(str, self.seeds))
+        episodes = sorted({str(outcome.settings.get("eval.episodes")) for outcome in self.outcomes})
+        parts = [f"{self.title}; seeds {seeds}; {' or '.join(episodes)} episodes an evaluation."]
+        if names := sorted({outcome.data for outcome in self.outcomes if outcome.data}):
+            parts.append(f"Data: {printable(', '.join(names))}.")
+        for method in self.methods:
+            outcome = self.example(method)
+            if outcome.source != self.source:
+                parts.append(f"{method.label} uses no dataset.")
+            elif outcome.offline_steps != self.offline_steps:
+                parts.append(f"{method.label} has no offline updates.")
+        return " ".join(parts)
+
+
+def printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def slugify(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-")[:60]
+
+
+def without_repeats(runs: Iterable[Run]) -> tuple[list[Run], list[str]]:
+    """A seed counts once, however many copies there are: the first finished one."""
+    kept: dict[str, Run] = {}
+    notes = []
+    for run in sorted(runs, key=lambda run: not run.finished):
+        identity = run.outcome.model_dump(exclude={"name", "status", "offline", "final", "data"})
+        first = kept.setdefault(digest(identity), run)
+        if run.finished and run.outcome.final != first.outcome.final:
+            notes.append(f"Two copies of {run.outcome.name} have different scores. The first one counts.")
+    return list(kept.values()), notes
+
+
+def compare(runs: Sequence[Run], seeds: Sequence[int] = ()) -> list[Comparison]:
+    """Sort runs into comparisons. `seeds` are the expected ones: by default, all that a comparison has."""
+    groups: dict[tuple[str, int, int, str], list[Run]] = defaultdict(list)
+    for run in sorted(runs, key=lambda run: (run.outcome.source == "none", run.outcome.offline_steps == 0)):
+        o = run.outcome
+        # Raw returns of two tasks have no common scale.
+        own = (o.source, o.offline_steps, o.online_steps, "" if o.unit == "score" else f"return:{o.env}")
+        # A baseline without pretraining gets a column beside the methods that it is a baseline for.
+        hosts = [
+            key
+            for key, group in groups.items()
+            if o.offline_steps == 0
+            and key[2:] == own[2:]
+            and o.source in (key[0], "none")
+            and any(_task(other.outcome) == _task(o) for other in group)
+        ]
+        for key in hosts or [own]:
+            groups[key].append(run)
+
+    comparisons = []
+    slugs: Counter[str] = Counter()
+    for (source, offline_steps, online_steps, scale), group in sorted(groups.items()):
+        slug = slugify(f"{source}_{offline_steps}_{online_steps}_{scale}".rstrip("_"))
+        slugs[slug.lower()] += 1
+        methods, rows = _methods(group), _datasets(group)
+        cells: dict[tuple[str, Method], dict[int, Run]] = defaultdict(dict)
+        for run, method, datasets in zip(group, methods, rows, strict=True):
+            for dataset in datasets:
+                known = cells[dataset, method].get(run.outcome.seed)
+                cells[dataset, method][run.outcome.seed] = known if known and known.finished else run
+        comparisons.append(
+            Comparison(
+                slug=slug if slugs[slug.lower()] == 1 else f"{slug}.{slugs[slug.lower()]}",
+                source=source,
+                offline_steps=offline_steps,
+                online_steps=online_steps,
+                unit=group[0].outcome.unit,
+                seeds=sorted(set(seeds) or {run.outcome.seed for run in group}),
+                methods=sorted(set(methods), key=_column_order),
+                datasets=sorted({dataset for dataset, _ in cells}, key=_row_order),
+                cells={key: [cell[seed] for seed in sorted(cell)] for key, cell in cells.items()},
+            )
+        )
+    return comparisons
+
+
+def _task(outcome: Outcome) -> dict[str, Any]:
+    return {"env.name": outcome.env, **{k: v for k, v in outcome.settings.items() if k.startswith("env.")}}
+
+
+def hyperparameters(outcome: Outcome) -> dict[str, Any]:
+    return {key: value for key, value in outcome.settings.items() if not key.startswith("env.")}
+
+
+def _methods(runs: Sequence[Run]) -> list[Method]:
+    names, settings = [], []
+    for o in (run.outcome for run in runs):
+        name = NAMES.get(o.algo, o.algo)
+        names.append(name if o.ablation == "none" else f"{name} ({o.ablation})")
+        own = {"algo": o.algo, "data": o.source, "offline.steps": o.offline_steps}
+        settings.append(hyperparameters(o) | own)
+    labels = _tell_apart(names, settings)
+    return [Method(r.outcome.algo, r.outcome.ablation, label) for r, label in zip(runs, labels, strict=True)]
+
+
+def _datasets(runs: Sequence[Run]) -> list[list[str]]:
+    """Each run's rows. One that read no data, by design or by failing first, joins its task's."""
+    outcomes = [run.outcome for run in runs]
+    hashed = {digest(_task(o)) for o in outcomes if o.sha256}
+    named = [o for o in outcomes if o.sha256 or digest(_task(o)) not in hashed]
+    identities = [_task(o) | {"rows": o.rows, "sha256": (o.sha256 or "")[:8]} for o in named]
+    rows: dict[str, dict[str | None, str]] = defaultdict(dict)
+    for o, label in zip(named, _tell_apart([o.env for o in named], identities), strict=True):
+        rows[digest(_task(o))][o.sha256] = label
+    return [
+        [rows[digest(_task(o))][o.sha256]] if o.sha256 else list(rows[digest(_task(o))].values())
+        for o in outcomes
+    ]
+
+
+def _tell_apart(names: Sequence[str], settings: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Each name, followed by the settings in which the bearers of that name differ."""
+    variants: dict[str, dict[str, Mapping[str, Any]]] = defaultdict(dict)
+    for name, values in zip(names, settings, strict=True):
+        variants[printable(name)][digest(values)] = values
+    labels = {}
+    for name, group in variants.items():
+        keys = sorted({key for values in group.values() for key in values})
+        differing = [key for key in keys if len({digest(v.get(key)) for v in group.values()}) > 1]
+        # The online agent follows the offline one, so that one override shows up in both.
+        twins = {key: key.replace("algo.online.", "algo.offline.") for key in differing}
+        shown = [
+            key
+            for key, twin in twins.items()
+            if key == twin or any(v.get(key) != v.get(twin) for v in group.values())
+        ]
+        for key, values in group.items():
+            said = [f"{k.removeprefix('algo.')}={values[k]}" for k in shown if values.get(k) is not None]
+            text = printable(", ".join(said))
+            labels[name, key] = f"{name} [{text}]" if text else name
+        for key in group:
+            # Long lists of differences give way to a hash, which the page explains.
+            same = [other for other in group if labels[name, other] == labels[name, key]]
+            if len(same) > 1 or len(labels[name, key]) > len(name) + 60:
+                labels |= {(name, other): f"{name} [{other[:6]}]" for other in same}
+    return [labels[printable(name), digest(values)] for name, values in zip(names, settings, strict=True)]
+
+
+def _column_order(method: Method) -> tuple[int, str, bool, str]:
+    rank = list(NAMES).index(method.algo) if method.algo in NAMES else len(NAMES)
+    return rank, method.algo, method.ablation != "none", method.label
+
+
+def _row_order(dataset: str) -> tuple[str, int, str]:
+    task, _, quality = dataset.split(" [")[0].partition("-")
+    qualities = ["random", "medium", "medium-replay", "medium-expert", "expert"]
+    return task, qualities.index(quality) if quality in qualities else len(qualities), dataset

@@ -1,0 +1,137 @@
+"""The whole report: assembled from runs, then printed, and written as files and as one page."""
+
+import base64
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+from rich.console import Console
+
+from o2o.errors import O2OError
+from o2o.report import formats
+from o2o.report.comparisons import Comparison, compare, hyperparameters, printable
+from o2o.report.embedding import tsne
+from o2o.report.figures import figures
+from o2o.report.records import Run
+from o2o.report.style import Picture, house_style, looks
+from o2o.report.tables import Table, tables
+from o2o.storage import atomic, writing
+
+PAGE = "index.html"
+_LISTING = ".o2o-report"  # the files of the last report in a folder
+_NAMED_RUNS = 10
+
+
+@dataclass(frozen=True)
+class Section:
+    comparison: Comparison
+    tables: list[Table]
+    pictures: list[Picture]
+
+
+@dataclass(frozen=True)
+class Report:
+    summary: str
+    notes: list[str]
+    sections: list[Section]
+
+
+def assemble(
+    runs: Sequence[Run],
+    notes: Sequence[str] = (),
+    *,
+    dip_steps: int,
+    seeds: Sequence[int] = (),
+    published: bool = False,
+    with_figures: bool = True,
+    with_tsne: bool = False,
+) -> Report:
+    comparisons = compare(runs, seeds)
+    method_looks = looks(comparisons)
+    sections = []
+    for comparison in comparisons:
+        own_tables = tables(comparison, dip_steps, published)
+        with house_style():
+            embeddings = list(tsne(comparison)) if with_tsne else []
+            pictures = figures(comparison, own_tables, method_looks) if with_figures else []
+        sections.append(Section(comparison, own_tables, pictures + embeddings))
+
+    statuses = Counter(run.outcome.status for run in runs)
+    summary = f"Runs: {', '.join(f'{n} {status}' for status, n in statuses.most_common())}."
+    if len(sections) > 1:
+        summary += (
+            f" They differ in data source, budget or unit, and make {len(sections)} separate comparisons."
+        )
+    unfinished = sorted((run.outcome.status, run.outcome.name) for run in runs if not run.finished)
+    left_out = [f"In no mean: {name} ({status})." for status, name in unfinished[:_NAMED_RUNS]]
+    if len(unfinished) > _NAMED_RUNS:
+        left_out.append(f"In no mean: {len(unfinished) - _NAMED_RUNS} more runs that have not finished.")
+    return Report(printable(summary), [printable(note) for note in [*notes, *left_out]], sections)
+
+
+def show(report: Report, console: Console) -> None:
+    for section in report.sections:
+        console.print(f"\n{section.comparison.protocol}", style="bold underline", soft_wrap=False)
+        for table in section.tables:
+            formats.print_table(table, console)
+    console.print(f"\n{report.summary}")
+    for note in report.notes:
+        console.print(note, style="yellow")
+
+
+def as_html(report: Report) -> str:
+    templates = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    templates.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    page = templates.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
+    return page.render(report=report, hyperparameters=hyperparameters)
+
+
+def as_markdown(report: Report) -> str:
+    text = formats.markdown_text
+    parts = ["# o2o report\n", *(f"{text(line)}\n" for line in [report.summary, *report.notes])]
+    for section in report.sections:
+        comparison = section.comparison
+        parts.append(f"## {text(comparison.title)}\n")
+        parts += [
+            f"### {table.title}\n\n{formats.as_markdown(table, comparison)}" for table in section.tables
+        ]
+        parts += [
+            f"### {text(picture.title)}\n\n![]({comparison.slug}/{picture.name}.png)\n\n"
+            f"{text(picture.rule)} {text(comparison.protocol)}\n"
+            for picture in section.pictures
+        ]
+    return "\n".join(parts)
+
+
+def write(report: Report, out: Path) -> None:
+    """Replace the last report in `out`, so that no stale table stays, and touch no other file."""
+    files = {PAGE: as_html(report).encode(), "report.md": as_markdown(report).encode()}
+    for section in report.sections:
+        comparison = section.comparison
+        for table in section.tables:
+            for suffix, put in (
+                ("md", formats.as_markdown),
+                ("tex", formats.as_latex),
+                ("csv", formats.as_csv),
+            ):
+                files[f"{comparison.slug}/{table.name}.{suffix}"] = put(table, comparison).encode()
+        for picture in section.pictures:
+            files[f"{comparison.slug}/{picture.name}.png"] = picture.png
+            files[f"{comparison.slug}/{picture.name}.pdf"] = picture.pdf
+
+    with writing(out):
+        out.mkdir(parents=True, exist_ok=True)
+        earlier = set((out / _LISTING).read_text().splitlines()) if (out / _LISTING).exists() else set()
+        if foreign := sorted(name for name in files.keys() - earlier if (out / name).exists()):
+            raise O2OError(f"{out / foreign[0]} is not from an earlier report: move it, or change --out.")
+        # The listing is only matched against what is there, so it cannot name a file elsewhere.
+        for path in list(out.glob("*/*")):
+            if path.relative_to(out).as_posix() in earlier - files.keys():
+                path.unlink()
+                if not any(path.parent.iterdir()):
+                    path.parent.rmdir()
+    for name, content in {_LISTING: "".join(f"{name}\n" for name in sorted(files)).encode(), **files}.items():
+        with atomic(out / name) as scratch:
+            scratch.write_bytes(content)

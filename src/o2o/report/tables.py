@@ -1,0 +1,196 @@
+"""The tables of one comparison, before they are put into any format."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from o2o.report import published, statistics
+from o2o.report.comparisons import NAMES, Comparison, Method
+from o2o.report.records import Run
+from o2o.report.statistics import Estimate
+
+NOTHING = "–"
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    note: str = ""  # the number of runs, in small print
+    bold: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    title: str
+    rule: str  # how the numbers were made; a caption adds the comparison's protocol
+    header: list[str]
+    rows: list[list[Cell]]
+    totals: list[list[Cell]]
+    records: list[dict[str, Any]]  # the same numbers unrounded, one dict for each line of the CSV
+    text_columns: int = 1
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    title: str
+    meaning: str
+    of: Callable[[Run], float | None]
+    best: Callable[..., float] = max
+
+
+def tables(comparison: Comparison, dip_steps: int, with_published: bool) -> list[Table]:
+    """Every table that has something to show, and always that of the final scores."""
+    what, window = comparison.quantity, min(dip_steps, comparison.online_steps)
+    measures = [
+        Measure("final", f"Final {what}", "The last evaluation, not the best", statistics.final),
+        Measure("offline", f"Offline {what}", "The last evaluation of the offline phase", statistics.offline),
+    ]
+    if comparison.online_steps:
+        drop = f"Offline {what} minus the lowest evaluation of the first {window:,} online steps, at least 0"
+        height = f"The {what} averaged over the online steps (trapezoid rule)"
+        measures += [
+            Measure("improvement", "Improvement", f"Final minus offline {what}", statistics.improvement),
+            Measure("dip", "Dip after the switch", drop, partial(statistics.dip, steps=window), min),
+            Measure("area", "Area under the online curve", height, statistics.area),
+        ]
+    first, *others = (_by_dataset(comparison, measure, with_published) for measure in measures)
+    filled = [table for table in others if any(record["mean"] is not None for record in table.records)]
+    summaries = [_aggregates(comparison), _probabilities(comparison)]
+    return [first, *filled, *(table for table in summaries if table.rows)]
+
+
+def _values(comparison: Comparison, dataset: str, method: Method, of: Callable[..., Any]) -> np.ndarray:
+    return np.array([value for run in comparison.finished(dataset, method) if (value := of(run)) is not None])
+
+
+def count(n: int, expected: int) -> str:
+    return f"n={n}" if n == expected else f"n={n}/{expected}"
+
+
+def _number(value: float) -> str:
+    return f"{value:z.1f}"
+
+
+def _by_dataset(comparison: Comparison, measure: Measure, with_published: bool) -> Table:
+    datasets, expected = comparison.datasets, len(comparison.seeds)
+    columns = []
+    for method in comparison.methods:
+        column: list[dict[str, Any]] = []
+        for dataset in datasets:
+            values = _values(comparison, dataset, method, measure.of)
+            # Not run at all, or a measure that the method does not have: no seed is missing from that.
+            absent = not comparison.runs(dataset, method) or (
+                not len(values) and comparison.finished(dataset, method)
+            )
+            mean = float(values.mean()) if len(values) else None
+            sd = float(values.std(ddof=1)) if len(values) > 1 else None
+            sizes = {"n": None, "expected": None} if absent else {"n": len(values), "expected": expected}
+            column.append({"dataset": dataset, "method": method.label, "mean": mean, "sd": sd, **sizes})
+        columns.append(column)
+    ours = len(columns)
+    best = "lowest" if measure.best is min else "highest"
+    rule = f"{measure.meaning}; mean ± sample sd over the n finished seeds"
+    rule += f", {best} in bold." if ours > 1 else "."
+    if with_published and (theirs := published.scores(measure.name, comparison)):
+        rule += f" {published.citation(measure.name, comparison)}"
+        for algo, scores in theirs.items():
+            blank = {"method": f"{NAMES[algo]} (published)", "n": None, "expected": None}
+            pairs = [(dataset, *scores.get(dataset, (None, None))) for dataset in datasets]
+            columns.append([{"dataset": d, **blank, "mean": mean, "sd": sd} for d, mean, sd in pairs])
+
+    lines = [list(line) for line in zip(*columns, strict=True)]
+    sums = [[_total(column, "Total", sum) for column in columns]] if len(datasets) > 1 else []
+    sums += [[_total(column, "Mean", np.mean) for column in columns]] if sums else []
+    return Table(
+        name=measure.name,
+        title=measure.title,
+        rule=rule,
+        header=["Dataset", *(column[0]["method"] for column in columns)],
+        rows=[_row(line, ours, measure) for line in lines],
+        totals=[_row(line, ours, measure) for line in sums],
+        records=[record for line in lines + sums for record in line],
+    )
+
+
+def _total(column: Sequence[dict[str, Any]], name: str, combine: Callable[..., Any]) -> dict[str, Any]:
+    """Empty unless the method has every dataset: a sum over fewer would look like a lower score."""
+    total = dict.fromkeys(column[0]) | {"dataset": name, "method": column[0]["method"]}
+    for key, how in (("mean", lambda means: float(combine(means))), ("n", sum), ("expected", sum)):
+        if None not in (values := [record[key] for record in column]):
+            total[key] = how(values)
+    return total
+
+
+def _row(line: Sequence[dict[str, Any]], ours: int, measure: Measure) -> list[Cell]:
+    rivals = [record["mean"] for record in line[:ours] if record["mean"] is not None]
+    best = _number(measure.best(rivals)) if len(rivals) > 1 else None
+    cells = [Cell(line[0]["dataset"])]
+    for i, record in enumerate(line):
+        mean = NOTHING if record["mean"] is None else _number(record["mean"])
+        text = mean if record["sd"] is None else f"{mean} ± {_number(record['sd'])}"
+        note = "" if record["n"] is None else count(record["n"], record["expected"])
+        cells.append(Cell(text, note, bold=i < ours and mean == best))
+    return cells
+
+
+def _finals(comparison: Comparison, method: Method) -> dict[str, np.ndarray]:
+    finals = {d: _values(comparison, d, method, statistics.final) for d in comparison.datasets}
+    return {dataset: values for dataset, values in finals.items() if len(values)}
+
+
+def _interval(estimate: Estimate, digits: int) -> Cell:
+    ends = "" if estimate.low is None else f" [{estimate.low:z.{digits}f}, {estimate.high:z.{digits}f}]"
+    return Cell(f"{estimate.value:z.{digits}f}{ends}")
+
+
+_BOOTSTRAP = (
+    f"In brackets, the 95% percentile interval from {statistics.RESAMPLES:,} bootstrap resamples of the "
+    "seeds within each dataset; none where a dataset has one seed."
+)
+
+
+def _aggregates(comparison: Comparison) -> Table:
+    rows, records, left_out = [], [], []
+    expected = len(comparison.datasets) * len(comparison.seeds)
+    for method in comparison.methods:
+        strata = list(_finals(comparison, method).values())
+        if len(strata) < len(comparison.datasets):
+            left_out.append(method.label)
+            continue
+        n = sum(map(len, strata))
+        estimates = {"Mean": statistics.mean(strata), "IQM": statistics.iqm(strata)}
+        intervals = [_interval(estimate, 1) for estimate in estimates.values()]
+        rows.append([Cell(method.label), *intervals, Cell(count(n, expected))])
+        records += [
+            {"method": method.label, "statistic": name, **vars(estimate), "n": n, "expected": expected}
+            for name, estimate in estimates.items()
+        ]
+    rule = f"Mean and interquartile mean (IQM) of the last evaluation over datasets and seeds. {_BOOTSTRAP}"
+    if left_out:
+        rule += f" Left out for lack of a dataset: {', '.join(left_out)}."
+    title = f"Aggregate final {comparison.quantity}"
+    return Table("aggregates", title, rule, ["Method", "Mean", "IQM", "Runs"], rows, [], records)
+
+
+def _probabilities(comparison: Comparison) -> Table:
+    finals = {method.label: _finals(comparison, method) for method in reversed(comparison.methods)}
+    rows, records = [], []
+    for (x, of_x), (y, of_y) in combinations(finals.items(), 2):
+        if shared := [dataset for dataset in of_x if dataset in of_y]:
+            estimate = statistics.probability_of_improvement(
+                *([of[d] for d in shared] for of in (of_x, of_y))
+            )
+            rows.append([Cell(x), Cell(y), _interval(estimate, 2), Cell(str(len(shared)))])
+            records.append({"x": x, "y": y, **vars(estimate), "datasets": len(shared)})
+    rule = (
+        "The chance that a run of X has a higher last evaluation than a run of Y, averaged over the "
+        f"datasets that both have; a tie counts half. {_BOOTSTRAP}"
+    )
+    header = ["X", "Y", "P(X beats Y)", "Datasets"]
+    return Table("probability", "Probability of improvement", rule, header, rows, [], records, text_columns=2)
