@@ -44,11 +44,9 @@ def list_() -> None:
 
     table = Table("dataset", "D4RL file", "replica", box=None, pad_edge=False)
     for name in d4rl.NAMES:
-        real, full = d4rl.find(name), replica.cached_path(name)
-        sizes = sorted(int(path.stem.split("-")[-2]) for path in full.parent.glob(f"{name}-replica-*.hdf5"))
-        current = [
-            f"{rows:,} rows" for rows in dict.fromkeys(sizes) if replica.cached_path(name, rows).exists()
-        ]
+        real, made = d4rl.find(name), cache_root().glob(f"*/{name}-replica-*.hdf5")
+        sizes = sorted({int(path.stem.split("-")[-2]) for path in made})
+        current = [f"{rows:,} rows" for rows in sizes if replica.cached_path(name, rows).exists()]
         table.add_row(
             name, f"{real.stat().st_size / 1e6:,.1f} MB" if real else "-", "; ".join(current) or "-"
         )

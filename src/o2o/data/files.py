@@ -63,8 +63,8 @@ def is_replica(path: Path) -> bool:
 def read(path: Path, time_limit: TimeLimit = lambda: None) -> Recording:
     with reading(path), opened(path) as keys:
         columns = _columns(keys)
-        flags = {name: columns.pop(name).flags() for name in _FLAGS if name in columns}
-        values = {name: column.numbers() for name, column in columns.items()}
+        values = {name: column.numbers() for name, column in columns.items() if name not in _FLAGS}
+        flags = {name: column.flags() for name, column in columns.items() if name in _FLAGS}
     obs, next_obs = values["observations"], values.get("next_observations")
     terminals, timeouts = _stated_ends(path, flags, time_limit)
 

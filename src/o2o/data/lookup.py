@@ -39,10 +39,8 @@ def _source_of(typed: str, default: str) -> str:
     path = Path(typed).expanduser()
     if path.is_file() or path.suffix:
         return "file"
-    if minari_sets.ID.fullmatch(typed) and (
-        "/" in typed or not typed.endswith("-v2") or minari_sets.is_local(typed)
-    ):
-        return "minari"
+    if minari_sets.ID.fullmatch(typed) and ("/" in typed or minari_sets.is_local(typed)):
+        return "minari"  # remote ids all have a namespace
     return "file" if "/" in typed or path.exists() else default
 
 

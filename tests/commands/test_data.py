@@ -1,0 +1,177 @@
+import sys
+from types import SimpleNamespace
+
+import minari
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from o2o.commands.data import app
+from o2o.config import EnvSettings
+from o2o.data import d4rl, lookup, minari_sets, replica, sources
+from o2o.errors import O2OError
+from tests.data.datasets import assert_same, load, logged, minari_dataset, save, without
+from tests.data.loopback import serving
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def o2o_data(*words):
+    result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return [" ".join(line.split()) for line in result.stdout.splitlines()]
+
+
+def named(dataset):
+    return sources.load(*lookup.identify(dataset))
+
+
+def test_info_gives_rows_episodes_and_the_spread_of_returns(tmp_path):
+    lines = o2o_data("info", save(tmp_path / "d.npz", without(logged(), "next_observations")))
+    assert "rows 8 (after dropping 2)" in lines
+    assert "episodes 4 (2 end in a terminal state)" in lines
+    assert "mean return 11.25 (sd 6.2998)" in lines
+    assert "returns min 4, 25% 5.5, median 11.5, 75% 17.25, max 18" in lines
+
+
+def test_info_checks_and_scores_a_file_in_the_task_that_is_named(slices):
+    path = slices / "hopper-medium-v2.npz"
+    assert "mean score 41.4" in o2o_data("info", path, "--env", "hopper-medium-v2")
+    with pytest.raises(O2OError, match="observations have 11"):
+        o2o_data("info", path, "--env", "Pendulum-v1")
+
+
+@pytest.mark.parametrize(
+    "typed", ["hopper-medium-replay-v2", "Hopper-Medium-Replay", "hopper_medium_replay-v2"]
+)
+def test_a_d4rl_name_as_people_type_it(typed):
+    save(d4rl.users_path("hopper-medium-replay"), logged())
+    assert {"source d4rl", "rows 10"} <= set(o2o_data("info", typed))
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("info hoper-medium-v2", "Did you mean hopper-medium?"),
+        ("info hopper-medium-v0", "not one of D4RL's v2"),
+        ("info gone.npz", "no data file"),
+        ("info hopper-medium --source d4rl --rows 5", "--source replica"),
+        ("info hopper-medium --env Pendulum-v1", "has its own task"),
+        ("fetch hopper-medium", "O2O_OFFLINE"),
+        ("fetch mujoco/hopper/medium-v0", "O2O_OFFLINE"),
+        ("convert hopper-medium out.csv", "should end in .hdf5"),
+        ("collect run out.npz --rows 5 --episodes 1", "not both"),
+    ],
+)
+def test_mistakes_get_a_message(words, message):
+    with pytest.raises(O2OError, match=message):
+        o2o_data(*words.split())
+
+
+def test_fetch_takes_what_it_can_and_list_shows_it(tmp_path, monkeypatch):
+    assert "hopper-medium - -" in o2o_data("list")
+    with serving(monkeypatch) as server:
+        body = save(tmp_path / "served.h5", logged((2000,), "T", obs_dim=11)).read_bytes()
+        for name in ("hopper-medium", "walker2d-medium"):
+            server.replies[f"/mirror/{d4rl.file_name(name)}"] = {"body": body}
+        with pytest.raises(O2OError, match="halfcheetah_medium-v2"):
+            o2o_data("fetch", "*-medium-v2")
+    monkeypatch.setenv("O2O_OFFLINE", "1")
+    made = o2o_data("fetch", "hopper-random-v2", "--rows", 40)
+    assert made == [f"hopper-random (replica): {replica.cached_path('hopper-random', 40)}"]
+    minari_dataset()
+    expected = {
+        "hopper-medium 0.2 MB -",
+        "walker2d-medium 0.2 MB -",
+        "hopper-random - 40 rows",
+        "test/swing-v0",
+    }
+    assert expected <= set(o2o_data("list"))
+
+
+@pytest.mark.parametrize("target", ["out.hdf5", "new/out.NPZ", "lab/mine/out-v0"])
+def test_convert_keeps_every_transition_and_return(tmp_path, target):
+    path = save(tmp_path / "d.npz", without(logged(), "timeouts"))
+    assert o2o_data("convert", path, target)[0].startswith("Wrote 10 rows")
+    assert_same(named(target), load(path))
+
+
+@pytest.mark.parametrize(("target", "returns"), [("out.h5", [6, 4, 18, 17]), ("out-v0", [6, 4, 11, 8])])
+def test_convert_without_successors_invents_none(tmp_path, target, returns):
+    path = save(tmp_path / "d.npz", without(logged(), "next_observations"))
+    o2o_data("convert", path, target)
+    np.testing.assert_array_equal(named(target).transitions.next_obs, load(path).transitions.next_obs)
+    assert named(target).returns.tolist() == returns
+
+
+def test_minari_reads_a_converted_replica_with_its_task_references_and_label():
+    o2o_data("convert", "hopper-random", "lab/hop-v0", "--rows", 60)
+    theirs = minari.load_dataset("lab/hop-v0")
+    assert theirs.total_steps == 60
+    assert theirs.recover_environment().spec.id == "o2o/Hopper-D4RL-v0"
+    assert minari.get_normalized_score(theirs, np.array([3234.3])) == 1
+    assert "replica of hopper-random, not D4RL's" in theirs.storage.metadata["description"]
+    assert list(minari.list_local_datasets()) == ["lab/hop-v0"]
+    env, _ = sources.settle(*lookup.identify("lab/hop-v0"))
+    assert (env.id, env.max_return) == ("o2o.envs:o2o/Hopper-D4RL-v0", 3234.3)
+    o2o_data("convert", "lab/hop-v0", "back.npz")
+    assert_same(named("back.npz"), load(replica.cached_path("hopper-random", 60)))
+
+
+@pytest.mark.parametrize("target", ["out.npz", "out-v0"])
+def test_nothing_is_replaced_unasked_or_by_a_failure(tmp_path, target):
+    long, short = save(tmp_path / "a.npz", logged()), save(tmp_path / "b.npz", logged((3,), "T"))
+    o2o_data("convert", long, target)
+    with pytest.raises(O2OError, match="--overwrite"):
+        o2o_data("convert", short, target)
+    with pytest.raises(O2OError, match="does not fit"):
+        o2o_data("convert", short, target, "--overwrite", "--env", "Pendulum-v1")
+    assert len(named(target).transitions) == 10
+    o2o_data("convert", short, target, "--overwrite")
+    assert len(named(target).transitions) == 3
+
+
+def test_a_folder_that_is_no_dataset_is_never_replaced(tmp_path):
+    notes = save(minari_sets.folder("mine-v0") / "notes.npz", logged())
+    with pytest.raises(O2OError, match="not a dataset"):
+        o2o_data("convert", notes, "mine-v0", "--overwrite")
+    assert notes.exists()
+
+
+class Damper:
+    """A policy whose action can be worked out from the row."""
+
+    env = EnvSettings(name="swing", id="Pendulum-v1", max_episode_steps=4)
+
+    def __call__(self, obs, rng=None):
+        return -obs[2:] / 8 + (rng.uniform(-1, 1) if rng else 0)
+
+
+@pytest.fixture
+def damper(monkeypatch):
+    monkeypatch.setitem(sys.modules, "o2o.policy", SimpleNamespace(load_policy=lambda path: Damper()))
+
+
+def test_collect_records_true_successors_and_time_limits(damper):
+    o2o_data("collect", "run", "out.npz", "--rows", 10, "--no-explore")
+    rows = np.load("out.npz")
+    obs, following, actions = rows["observations"], rows["next_observations"], rows["actions"]
+    np.testing.assert_array_equal(actions, -obs[:, 2:] / 8)
+    speed = obs[:, 2] + 0.05 * (15 * obs[:, 1] + 3 * actions[:, 0])  # Pendulum's equation of motion
+    np.testing.assert_allclose(following[:, 2], speed, atol=1e-5)
+    assert (np.flatnonzero(rows["timeouts"]).tolist(), rows["terminals"].any()) == ([3, 7], False)
+    with pytest.raises(O2OError, match="already exists"):
+        o2o_data("collect", "run", "out.npz")
+
+
+def test_collect_is_seeded_and_counts_episodes(damper):
+    for target, seed in [("a.h5", 1), ("same-v0", 1), ("other.h5", 2)]:
+        o2o_data("collect", "run", target, "--episodes", 3, "--seed", seed)
+    rows = named("a.h5").transitions
+    assert len(rows) == 12
+    assert (rows.actions != -rows.obs[:, 2:] / 8).all()
+    assert_same(named("same-v0"), named("a.h5"))
+    assert named("other.h5").returns.tolist() != named("a.h5").returns.tolist()

@@ -1,0 +1,54 @@
+"""A web server on this machine, and a guard that keeps a test from reaching any other."""
+
+import socket
+import threading
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        path = unquote(urlsplit(self.path).path)
+        self.server.asked.append(path)
+        reply = self.server.replies.get(path, {"status": 404})
+        body = reply.get("body", b"")
+        time.sleep(reply.get("delay", 0))
+        if reply.get("hang_up"):
+            return
+        self.send_response(reply.get("status", 200))
+        for name, value in {"Content-Length": len(body), **reply.get("headers", {})}.items():
+            if value is not None:
+                self.send_header(name, str(value))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    do_HEAD = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def serving(monkeypatch):
+    """Allow downloads, from a server whose `replies` are keyed by path and whose `asked` lists requests."""
+    look_up = socket.getaddrinfo
+
+    def loopback_only(host, *rest, **options):
+        assert host == "127.0.0.1", f"a test tried to reach {host}"
+        return look_up(host, *rest, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.replies, server.asked = {}, []
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setenv("O2O_D4RL_URLS", f"{server.url}/origin {server.url}/mirror/")
+        monkeypatch.setenv("no_proxy", "*")
+        monkeypatch.delenv("O2O_OFFLINE")
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()

@@ -1,0 +1,137 @@
+import errno
+import hashlib
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from o2o.data import d4rl, download, sources
+from o2o.errors import O2OError
+from tests.data.datasets import logged, run, save
+from tests.data.loopback import serving
+
+NAME, FILE = "hopper-medium", "hopper_medium-v2.hdf5"
+ORIGIN, MIRROR = f"/origin/{FILE}", f"/mirror/{FILE}"
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with serving(monkeypatch) as server:
+        yield server
+
+
+@pytest.fixture
+def body(tmp_path):
+    return save(tmp_path / "served.hdf5", logged(obs_dim=11, act_dim=3)).read_bytes()
+
+
+def kept():
+    return [path.name for path in d4rl.cached_path(NAME).parent.iterdir() if path.suffix != ".lock"]
+
+
+def test_auto_downloads_the_real_file_once_and_warns_of_its_unknown_hash(server, body, capsys):
+    server.replies[ORIGIN] = {"body": body}
+    resolved = sources.resolve(run())
+    record = sources.load(resolved.env, resolved.data).record()
+    sha256 = hashlib.sha256(body).hexdigest()
+    assert (record["source"], record["rows"], record["sha256"]) == ("d4rl", 10, sha256)
+    assert (server.asked, kept()) == ([ORIGIN], [FILE])
+    said = capsys.readouterr().err
+    assert f"unknown SHA-256 hash, {sha256}" in said
+    assert f"{len(body) // 1000}/{len(body) // 1000}" in said  # the finished progress bar
+
+
+FAULTS = {
+    "status 503": lambda body: {"status": 503},
+    "status 404": lambda body: {"status": 404},
+    "no answer": lambda body: {"hang_up": True},
+    "broke off": lambda body: {"body": body[:999], "headers": {"Content-Length": len(body)}},
+    "truncated": lambda body: {"body": body[:999], "headers": {"Content-Length": None}},
+    "neither HDF5 nor NPZ": lambda body: {"body": b"<html>Please sign in</html>"},
+    "larger than 4 GiB": lambda body: {"body": bytes(2**18), "headers": {"Content-Length": 2**40}},
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_nothing_bad_is_kept_and_the_mirror_takes_over(server, body, fault):
+    server.replies[ORIGIN] = FAULTS[fault](body)
+    with pytest.raises(O2OError, match=f"{ORIGIN}: [^;]*{fault}"):
+        d4rl.fetch(NAME, since=time.time())
+    assert kept() == []
+    server.replies[MIRROR] = {"body": body}
+    assert d4rl.fetch(NAME, since=time.time()).read_bytes() == body
+    assert server.asked == [ORIGIN, MIRROR] * 2
+
+
+def test_a_silent_host_is_given_up(server, body, monkeypatch):
+    monkeypatch.setattr(download, "TIMEOUT", (5, 0.05))
+    monkeypatch.setenv("O2O_D4RL_URLS", f"{server.url}/origin")
+    server.replies[ORIGIN] = {"delay": 1, "hang_up": True}
+    server.block_on_close = False
+    with pytest.raises(O2OError, match="no answer") as caught:
+        d4rl.fetch(NAME, since=0)
+    assert d4rl.may_download(NAME, since=0) is False
+    assert "o2o data fetch hopper-medium" in str(caught.value)
+
+
+def test_five_jobs_meet_half_a_file_then_a_page_and_only_one_asks(server, body):
+    server.replies[ORIGIN] = FAULTS["broke off"](body) | {"delay": 0.2}
+    server.replies[MIRROR] = FAULTS["neither HDF5 nor NPZ"](body)
+    job = run("data=d4rl")
+    with ThreadPoolExecutor(5) as pool:
+        errors = [future.exception() for future in [pool.submit(sources.resolve, job) for _ in range(5)]]
+    assert all(f"Copy it by hand to {d4rl.users_path(NAME)}" in str(error) for error in errors)
+    assert (server.asked, kept()) == ([ORIGIN, MIRROR], [])
+
+
+def test_concurrent_processes_share_one_download_and_clear_a_killed_jobs_part(server, body):
+    server.replies[ORIGIN] = {"body": body, "delay": 1}
+    save(d4rl.cached_path(NAME).with_name(f".{FILE}.part"), {})
+    code = f"from o2o.data import d4rl; print(d4rl.fetch('{NAME}', 0).stat().st_size)"
+    jobs = [subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) for _ in range(3)]
+    assert [int(job.communicate()[0]) for job in jobs] == [len(body)] * 3
+    assert (server.asked, kept()) == ([ORIGIN], [FILE])
+
+
+def test_a_sweep_asks_a_dead_host_once_and_again_an_hour_later(server, monkeypatch):
+    server.replies |= {ORIGIN: {"hang_up": True}, MIRROR: {"status": 503}}
+    jobs = [run(), run("seed=1"), run("env=walker2d-expert")]
+    assert "will be downloaded, or else its replica" in sources.describe(jobs[0])
+    assert [sources.resolve(job).data.source for job in jobs] == ["replica"] * 3
+    assert sources.resolve(jobs[2], fetch=False).data.source == "replica"
+    assert server.asked == [ORIGIN, MIRROR]
+    later = time.time() + 3601
+    monkeypatch.setattr(time, "time", lambda: later)
+    sources.resolve(jobs[0])
+    assert server.asked == [ORIGIN, MIRROR] * 2
+
+
+def test_one_missing_file_does_not_condemn_the_host(server, body):
+    server.replies[ORIGIN] = {"body": body}
+    assert [sources.resolve(job).data.source for job in (run("env=hopper-random"), run())] == [
+        "replica",
+        "d4rl",
+    ]
+
+
+def test_offline_and_planning_ask_nobody(server, body, monkeypatch):
+    server.replies[ORIGIN] = {"body": body}
+    assert sources.resolve(run(), fetch=False).data.source == "d4rl"
+    monkeypatch.setenv("O2O_OFFLINE", "1")
+    assert sources.resolve(run()).data.source == "replica"
+    with pytest.raises(O2OError, match="O2O_OFFLINE"):
+        sources.resolve(run("data=d4rl"))
+    assert server.asked == []
+
+
+def test_a_full_disk_is_an_error_and_no_reason_to_use_the_replica(server, monkeypatch):
+    def fill(url, path):
+        path.write_bytes(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(download, "_stream", fill)
+    with pytest.raises(O2OError, match=r"Cannot write .*No space left"):
+        sources.resolve(run())
+    assert kept() == []
