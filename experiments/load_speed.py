@@ -2,7 +2,7 @@
 
     python experiments/load_speed.py [ROWS ...]
 
-Each measurement is a fresh process, with the file in the page cache. 20M rows need 4 GB of disk and of memory.
+Each measurement is a fresh process, with the file in the page cache. 20M rows need 4 GB of disk and memory.
 """
 
 import argparse

@@ -65,6 +65,12 @@ def test_nothing_bad_is_kept_and_the_mirror_takes_over(server, body, fault):
     assert server.asked == [ORIGIN, MIRROR] * 2
 
 
+def test_a_damaged_file_in_the_cache_is_downloaded_again(server, body):
+    server.replies[ORIGIN] = {"body": body}
+    d4rl.fetch(NAME, since=0).write_bytes(body[:999])
+    assert d4rl.fetch(NAME, since=0).read_bytes() == body
+
+
 def test_a_silent_host_is_given_up(server, body, monkeypatch):
     monkeypatch.setattr(download, "TIMEOUT", (5, 0.05))
     monkeypatch.setenv("O2O_D4RL_URLS", f"{server.url}/origin")

@@ -1,7 +1,8 @@
 """One file from the first host that has it: whole or not at all, and once among concurrent jobs."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import requests
@@ -46,8 +47,10 @@ def download(hosts: Sequence[str], path: Path, check: Callable[[Path], object], 
         raise Unavailable("O2O_OFFLINE forbids downloads")
     reasons = []
     with exclusive(path):
-        if path.exists():
-            return
+        with suppress(O2OError):
+            if path.exists():  # from the job that held the lock
+                check(path)
+                return
         for host in hosts:
             url = f"{host}/{path.name}"
             reason = failure(host, since) or failure(url, since) or _attempt(host, url, path, check)
@@ -109,3 +112,5 @@ def _stream(url: str, path: Path) -> None:
                 if max(declared, file.tell()) > MAX_BYTES:
                     raise O2OError(f"it is larger than {MAX_BYTES // 2**30} GiB.")
                 bars.update(bar, completed=file.tell() // 1000)
+            file.flush()
+            os.fsync(file.fileno())

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-import tempfile
+import shutil
 from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
@@ -55,26 +55,34 @@ def fetch(dataset_id: str) -> None:
             f"{missing}, and O2O_OFFLINE forbids downloads. "
             f"Run `o2o data fetch {dataset_id}` where there is a network."
         )
-    from minari.storage.remotes import get_cloud_storage
-
     # Minari's own `download_dataset` writes in place, so an interrupted download would look like a dataset.
-    with exclusive(target), writing(target), tempfile.TemporaryDirectory(prefix=".", dir=root()) as scratch:
+    scratch = target.with_name(f".{target.name}.part")
+    with exclusive(target), writing(target):
         if is_local(dataset_id):
             return
-        say(f"Downloading the Minari dataset {dataset_id}.")
         try:
-            remote = get_cloud_storage()
-            declared = remote.get_dataset_metadata(dataset_id)
-            with reading(_title(dataset_id)):
-                parse(declared)
-            remote.download_dataset(dataset_id, Path(scratch))
-        except O2OError:
-            raise
-        except Exception as error:  # each of Minari's remotes has exceptions of its own
-            reason = str(error).strip().partition("\n")[0]
-            raise O2OError(f"{missing} and cannot be downloaded: {reason}") from error
-        _read(Path(scratch, dataset_id, "data"), dataset_id)
-        Path(scratch, dataset_id).rename(target)
+            _download(dataset_id, scratch, missing)
+            _read(scratch / dataset_id / "data", dataset_id)
+            (scratch / dataset_id).rename(target)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _download(dataset_id: str, scratch: Path, missing: str) -> None:
+    from minari.storage.remotes import get_cloud_storage
+
+    say(f"Downloading the Minari dataset {dataset_id}.")
+    try:
+        remote = get_cloud_storage()
+        declared = remote.get_dataset_metadata(dataset_id)
+        with reading(_title(dataset_id)):
+            parse(declared)
+        remote.download_dataset(dataset_id, scratch)
+    except O2OError:
+        raise
+    except Exception as error:  # each of Minari's remotes has exceptions of its own
+        reason = str(error).strip().partition("\n")[0]
+        raise O2OError(f"{missing} and cannot be downloaded: {reason}") from error
 
 
 def own_env(dataset_id: str, env: EnvSettings, needs_simulator: bool) -> EnvSettings:
