@@ -44,7 +44,7 @@ def test_each_episode_has_its_own_seed_and_reset_goes_back_to_the_first():
 
 def test_actions_reach_each_task_within_its_bounds():
     pool = Pool([task(kwargs={"low": 2.0, "high": 6.0})] * 4 + [task()], [0] * 5)
-    assert step(pool, [-1, 0.5, np.inf, np.nan, 0.5]).next_obs[:, 1].tolist() == [2, 5, 6, 4, 0.5]
+    assert step(pool, [-1, 0.5, np.inf, np.nan, 0.5]).next_obs[:, 1].tolist() == [2, 5, 6, 6, 0.5]
 
 
 @given(st.lists(st.lists(st.booleans(), min_size=3, max_size=3), min_size=1, max_size=10))

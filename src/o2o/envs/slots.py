@@ -1,47 +1,76 @@
-"""The environments that one process steps for a pool."""
+"""The environments that one process steps for a pool, and the memory that they share with it."""
+
+import mmap
 
 import gymnasium as gym
 import numpy as np
 
 from o2o.plan import derive_seed
 
-# A step's result is one float64 row for each slot, so that it crosses a pipe as one array.
-REWARD, TERMINAL, DONE, STATES = 0, 1, 2, 3  # then the successor, then the state to act in next
+
+def board_type(slots: int, obs_dim: int, act_dim: int) -> np.dtype:
+    """Everything about a step, in one block that a single copy can take. Wide types first, for alignment."""
+    return np.dtype(
+        [
+            ("returns", np.float64, (slots,)),  # of the episode that the last step was in
+            ("episodes", np.int64, (slots,)),
+            ("lengths", np.int64, (slots,)),  # steps taken in the present episode
+            ("obs", np.float32, (slots, obs_dim)),
+            ("next_obs", np.float32, (slots, obs_dim)),
+            ("actions", np.float32, (slots, act_dim)),
+            ("rewards", np.float32, (slots,)),
+            ("terminals", bool, (slots,)),
+            ("done", bool, (slots,)),
+            ("active", bool, (slots,)),
+        ]
+    )
+
+
+def open_board(descriptor: int, kind: np.dtype) -> np.ndarray:
+    return np.ndarray((), kind, mmap.mmap(descriptor, kind.itemsize))
 
 
 class Slots:
-    def __init__(self, envs: list[gym.Env], seeds: list[int]) -> None:
+    """Reads and writes the rows of the board that `envs` has keys for."""
+
+    def __init__(self, envs: dict[int, gym.Env], seeds: list[int], board: np.ndarray) -> None:
         self._envs = envs
         self._seeds = seeds
-        self._episodes = [0] * len(envs)
-        self._obs_dim = gym.spaces.flatdim(envs[0].observation_space)
+        self._returns = dict.fromkeys(envs, 0.0)
+        self._board = {name: board[name] for name in board.dtype.names or ()}
 
-    def reset(self) -> np.ndarray:
-        return np.stack([self._begin(i, 0) for i in range(len(self._envs))])
+    def reset(self) -> None:
+        for i in self._envs:
+            self._begin(i, 0)
 
-    def step(self, which: list[int], actions: np.ndarray) -> np.ndarray:
-        """Step the slots `which`, and begin the next episode in those that end."""
-        rows = np.empty((len(which), STATES + 2 * self._obs_dim))
-        successors, states = rows[:, STATES : STATES + self._obs_dim], rows[:, STATES + self._obs_dim :]
-        for k, i in enumerate(which):
-            obs, reward, terminated, truncated, _ = self._envs[i].step(actions[k])
-            done = terminated or truncated
-            rows[k, :STATES] = np.ravel(reward)[0] if type(reward) is np.ndarray else reward, terminated, done
-            successors[k] = obs
-            states[k] = self._begin(i, self._episodes[i] + 1) if done else obs
-        return rows
+    def step(self) -> None:
+        actions, active = self._board["actions"].copy(), self._board["active"].tolist()
+        for i in self._envs:
+            if active[i]:
+                self._advance(i, actions[i])
 
-    def replay(self, i: int, episode: int, actions: np.ndarray) -> np.ndarray:
-        """Bring slot `i` to where `actions` lead in `episode`, and return the state there."""
-        obs = self._begin(i, episode)
+    def replay(self, i: int, episode: int, actions: np.ndarray) -> None:
+        """Bring slot `i` to where `actions` lead in `episode`."""
+        self._begin(i, episode)
         for action in actions:
-            obs = self.step([i], action[None])[0, -self._obs_dim :]
-        return obs
+            self._advance(i, action)
 
     def close(self) -> None:
-        for env in self._envs:
+        for env in self._envs.values():
             env.close()
 
-    def _begin(self, i: int, episode: int) -> np.ndarray:
-        self._episodes[i] = episode
-        return np.array(self._envs[i].reset(seed=derive_seed(self._seeds[i], episode))[0])
+    def _advance(self, i: int, action: np.ndarray) -> None:
+        board = self._board
+        obs, paid, terminated, truncated, _ = self._envs[i].step(action)
+        reward = paid.item() if type(paid) is np.ndarray else float(paid)
+        self._returns[i] += reward
+        board["next_obs"][i], board["rewards"][i], board["returns"][i] = obs, reward, self._returns[i]
+        board["terminals"][i], board["done"][i] = bool(terminated), bool(terminated or truncated)
+        if terminated or truncated:
+            self._begin(i, board["episodes"].item(i) + 1)
+        else:
+            board["obs"][i], board["lengths"][i] = obs, board["lengths"].item(i) + 1
+
+    def _begin(self, i: int, episode: int) -> None:
+        self._board["obs"][i] = self._envs[i].reset(seed=derive_seed(self._seeds[i], episode))[0]
+        self._board["episodes"][i], self._board["lengths"][i], self._returns[i] = episode, 0, 0.0

@@ -1,4 +1,4 @@
-"""Slots in this process or in a child, behind one call-and-answer interface.
+"""Slots in this process or in a child, behind one interface.
 
 The child is a fresh interpreter. `multiprocessing` would run the user's script again in it, and refuses to
 start one from the daemonic processes that launchers use.
@@ -16,11 +16,12 @@ from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
 import cloudpickle
+import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator, registry
 
 from o2o.config import EnvSettings
 from o2o.envs.make import make, make_from
-from o2o.envs.slots import Slots
+from o2o.envs.slots import Slots, open_board
 from o2o.errors import O2OError
 
 # A scheduler signals every process of a job, and the parent needs its workers until it has checkpointed.
@@ -37,31 +38,35 @@ serve(int(sys.argv[1]))
 
 
 class Local:
-    def __init__(self, tasks: list[EnvSettings], seeds: list[int]) -> None:
-        self._slots = Slots([make(task) for task in tasks], seeds)
+    def __init__(self, tasks: dict[int, EnvSettings], seeds: list[int], board: np.ndarray) -> None:
+        self._slots = Slots({i: make(task) for i, task in tasks.items()}, seeds, board)
 
     def ask(self, method: str, *args: Any) -> None:
-        self._answer = getattr(self._slots, method)(*args)
+        getattr(self._slots, method)(*args)
 
-    def answer(self) -> Any:
-        return self._answer
+    def wait(self) -> None:
+        """The work was done in `ask`."""
 
     def close(self) -> None:
         self._slots.close()
 
 
 class Worker:
-    """Works between `ask` and `answer`. Its first answer, to no question, says that it is ready."""
+    """Works between `ask` and `wait`. The first `wait`, which follows no `ask`, is for its start.
 
-    def __init__(self, tasks: list[EnvSettings], seeds: list[int]) -> None:
-        setup = cloudpickle.dumps(([_portable(task) for task in tasks], tasks, seeds))
+    The two messages of every step are empty, since the data is on the board.
+    """
+
+    def __init__(self, tasks: dict[int, EnvSettings], seeds: list[int], board: int, kind: np.dtype) -> None:
+        recipes = {i: (_portable(task), task) for i, task in tasks.items()}
+        setup = cloudpickle.dumps((recipes, seeds, board, kind))
         self._pipe, theirs = Pipe()
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # the child inherits the mask
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", _CHILD, str(theirs.fileno()), *map(str, sys.path)],
                 stdin=subprocess.PIPE,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), board],
                 env={**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
             )
         finally:
@@ -70,16 +75,15 @@ class Worker:
         self._send(setup)
 
     def ask(self, method: str, *args: Any) -> None:
-        self._send(pickle.dumps((method, args)))
+        self._send(b"" if method == "step" else pickle.dumps((method, args)))
 
-    def answer(self) -> Any:
+    def wait(self) -> None:
         try:
-            value, failure = pickle.loads(self._pipe.recv_bytes())
+            failure = self._pipe.recv_bytes()
         except (EOFError, OSError):
             raise O2OError(f"A simulator process died with exit code {self._process.wait()}.") from None
         if failure:
-            raise RuntimeError(f"A simulator process failed:\n{failure}")
-        return value
+            raise RuntimeError(f"A simulator process failed:\n{failure.decode()}")
 
     def close(self) -> None:
         self._pipe.close()
@@ -88,7 +92,7 @@ class Worker:
         self._process.communicate()
 
     def _send(self, message: bytes) -> None:
-        with suppress(OSError):  # `answer` reports the death
+        with suppress(OSError):  # `wait` reports the death
             self._pipe.send_bytes(message)
 
 
@@ -104,25 +108,21 @@ def _portable(task: EnvSettings) -> EnvSpec | str | None:
 
 
 def serve(descriptor: int) -> None:
-    pipe = Connection(descriptor)
+    """The child's life. Each message gets one back: empty, or a traceback."""
+    pipe, slots = Connection(descriptor), None
     with suppress(EOFError, OSError):
-        setup = pipe.recv_bytes()
-        try:
-            sources, tasks, seeds = pickle.loads(setup)
-            slots = Slots([make_from(*pair) for pair in zip(sources, tasks, strict=True)], seeds)
-        except Exception:
-            pipe.send((None, traceback.format_exc()))
-            return
-        try:
-            pipe.send((None, None))
-            while True:
-                pipe.send_bytes(pickle.dumps(_attempt(slots, *pickle.loads(pipe.recv_bytes()))))
-        finally:
-            slots.close()
-
-
-def _attempt(slots: Slots, method: str, args: tuple[Any, ...]) -> tuple[Any, str | None]:
-    try:
-        return getattr(slots, method)(*args), None
-    except Exception:
-        return None, traceback.format_exc()
+        while True:
+            message, failure = pipe.recv_bytes(), ""
+            try:
+                if slots is None:
+                    recipes, seeds, board, kind = pickle.loads(message)
+                    envs = {i: make_from(*recipe) for i, recipe in recipes.items()}
+                    slots = Slots(envs, seeds, open_board(board, kind))
+                else:
+                    method, args = pickle.loads(message) if message else ("step", ())
+                    getattr(slots, method)(*args)
+            except Exception:
+                failure = traceback.format_exc()
+            pipe.send_bytes(failure.encode(errors="replace"))
+    if slots is not None:
+        slots.close()
