@@ -7,6 +7,8 @@ defaults:
   - data: auto
   - seeds: null
   - experiment: null
+  - launcher: null
+  - override hydra/sweeper: folding
   - override hydra/job_logging: disabled
   - override hydra/hydra_logging: disabled
 
@@ -44,5 +46,14 @@ hydra:
   output_subdir: null
   run:
     dir: .
+  sweep:
+    dir: .
+    subdir: .
+  help:
+    app_name: o2o
+    header: |
+      Train offline, then online: python -m o2o.run algo=drb_tdc env=hopper-medium
+      -m sweeps over comma-separated values, and --dry-run shows what would be trained.
   job:
+    name: o2o
     chdir: false

@@ -1,1 +1,25 @@
 """Offline-to-online reinforcement learning."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from o2o.errors import O2OError
+
+if TYPE_CHECKING:
+    from o2o.api import train
+    from o2o.policy import load_policy
+
+__all__ = ["O2OError", "load_policy", "train"]
+
+# Imported on first use: simulator processes and `o2o --help` import this package too.
+_HOMES = {"train": "o2o.api", "load_policy": "o2o.policy"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'o2o' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

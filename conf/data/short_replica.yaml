@@ -1,0 +1,3 @@
+# A replica that is rolled out in seconds, for a first look.
+source: replica
+rows: 100_000

@@ -1,0 +1,121 @@
+"""From overrides as users type them to members, with Hydra's complaints put in this program's terms."""
+
+import difflib
+import re
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.utils import setup_globals
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from o2o import plan
+from o2o.config import RunSettings
+from o2o.errors import O2OError
+
+_PACKAGE = Path(__file__).resolve().parent
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+
+_GROUPS = ("algo", "ablation", "env", "data", "seeds", "experiment", "launcher")
+_OVERRIDE = re.compile(r"\+*([A-Za-z_][\w.-]*)=(.*)", re.DOTALL)
+_D4RL_NAME = re.compile(r"\b((?:halfcheetah|hopper|walker2d)-[a-z-]+?)(?:-v2)?(?![\w-])", re.IGNORECASE)
+
+
+def tidy(override: str) -> str:
+    """The override as Hydra should see it, with or without a `+` in front.
+
+    Hydra answers an unknown key by proposing `+key`, and then accepts anything. So every setting is let
+    through as `++key`, and the typed settings say which ones exist.
+    """
+    match = _OVERRIDE.fullmatch(override)
+    if match is None or match[1].split(".")[0] == "hydra":
+        return override
+    key, value = match.groups()
+    if key in ("data.path", "out") and not re.search(r"^(null)?$|^['\"]|,", value):
+        value = QuotedString(value, Quote.single).with_quotes()  # Hydra's grammar refuses many file names
+    if key not in _GROUPS:
+        return f"++{key}={value}"
+    if key in ("algo", "env", "data") and (listed := re.search(r"\[(.*?)\]", value)) and "glob(" not in value:
+        raise O2OError(f"{key}={value}: a run has one {key}. To run several, write -m {key}={listed[1]}")
+    if re.fullmatch(r"null|true|false|[\d.]+", value, re.IGNORECASE):
+        value = f"'{value}'"  # as text, it gets Hydra's list of the options
+    if key == "env":
+        value = _D4RL_NAME.sub(lambda name: name[1].lower(), value)
+    return f"{key}={value}"
+
+
+def compose(overrides: Iterable[str], config_dir: str | Path | None = None) -> DictConfig:
+    """Compose one job. Hydra's own `compose` is global, and refuses to work inside another application."""
+    setup_globals()
+    path = create_config_search_path(str(CONF))
+    if config_dir is not None:
+        folder = Path(config_dir).expanduser().resolve()
+        if not folder.is_dir():
+            raise O2OError(f"The config directory {folder} does not exist.")
+        path.prepend("command-line", f"file://{folder}", anchor=SearchPathQuery(provider="schema"))
+    with hydra_errors():
+        tidied = [tidy(override) for override in overrides]
+        return ConfigLoaderImpl(path).load_configuration("config", tidied, RunMode.RUN, from_shell=False)
+
+
+def members(config: DictConfig) -> list[RunSettings]:
+    """The validated runs of a composed config, one for each seed."""
+    with hydra_errors():
+        own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+        values: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
+    return plan.members(values)
+
+
+@contextmanager
+def hydra_errors() -> Iterator[None]:
+    """Turn whatever Hydra, OmegaConf or YAML find wrong with the user's input into one message."""
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        raise O2OError(_explain(error)) from error
+    except ValueError as error:  # they also raise plain ones
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        if not frame.f_globals["__name__"].startswith(("hydra.", "omegaconf.")):
+            raise
+        raise O2OError(f"Bad arguments: {_first_line(error)}.") from error
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OverrideParseException):
+        return (
+            f"Cannot read the argument {error.override.removeprefix('++')}. "
+            "Write key=value. A value with = , ( or a non-ASCII letter in it needs quotes: \"key='a,b'\"."
+        )
+    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
+        return _no_such_option(*error.missing_cfg_file.rsplit("/", 1), list(error.options))
+    if isinstance(error, OmegaConfBaseException):
+        return f"Bad setting {error.full_key}: {_first_line(error)}."
+    if isinstance(error, yaml.YAMLError):
+        return f"Bad YAML: {' '.join(str(error).split())}"
+    if sweep := re.match(r"(?:Ambiguous value for argument|Sweep parameters) '\+*(.*)'", str(error)):
+        return f"{sweep[1]} is a sweep: add -m. A list is written in brackets, as in seed=[0,1]."
+    cause = f" {_first_line(error.__cause__)}." if error.__cause__ else ""
+    return f"{_first_line(error).replace('++', '')}.{cause}".lstrip(". ")
+
+
+def _no_such_option(group: str, name: str, options: list[str]) -> str:
+    if group == "hydra/launcher" and (extra := re.match("joblib|submitit|ray", name)):
+        return f"This launcher is not installed: in the o2o checkout, run pip install '.[{extra[0]}]'"
+    close = difflib.get_close_matches(name.lower(), options, n=1)
+    hint = f"Did you mean {close[0]}? " if close else ""
+    custom = f" For a Gymnasium task, write env=custom env.id={name}" if group == "env" and not close else ""
+    return f"There is no {group}={name}. {hint}The choices are {', '.join(options)}.{custom}"
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".")

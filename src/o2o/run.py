@@ -1,0 +1,67 @@
+"""`python -m o2o.run`: train one setting or, with `-m`, a sweep."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from o2o import compose, summary
+from o2o.console import say, stderr
+from o2o.errors import Interrupted, O2OError
+from o2o.stopping import Stopped, handled_by, stop
+
+
+@hydra.main(config_path=str(compose.CONF), config_name="config", version_base="1.3")
+def job(config: DictConfig) -> float | None:
+    """Train one run for each seed, and return their mean final score for a hyperparameter sweeper."""
+    try:
+        members = compose.members(config)
+
+        from o2o import trainer  # torch is imported only once the settings are known to be good
+
+        results = trainer.train(members)
+        summary.conclude(results)
+    except Interrupted as interrupted:
+        raise Stopped(interrupted.signal) from None
+    except O2OError:
+        if HydraConfig.get().mode == RunMode.MULTIRUN:
+            raise
+        with _reported():  # here, before Hydra adds a line of its own
+            raise
+    return summary.mean_final(results)
+
+
+def main() -> None:
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors instead of printing them
+    with _reported(), handled_by(stop), compose.hydra_errors():
+        sys.argv[1:] = _arguments(sys.argv[1:])
+        job()
+
+
+def _arguments(typed: list[str]) -> list[str]:
+    """Hydra wants its flags apart from the overrides, and `--dry-run` is a setting of the sweeper."""
+    if "--dry-run" in typed:
+        typed = ["-m", *(word for word in typed if word != "--dry-run"), "hydra.sweeper.dry_run=true"]
+    overrides = [word for word in typed if "=" in word and not word.startswith("-")]
+    return [*(word for word in typed if word not in overrides), *map(compose.tidy, overrides)]
+
+
+@contextmanager
+def _reported() -> Iterator[None]:
+    try:
+        yield
+    except O2OError as error:
+        stderr.print(f"Error: {error}", style="bold red")
+        sys.exit(1)
+    except Stopped as stopped:
+        say(f"Stopped by {stopped.signal.name}. Repeat the same command to resume.")
+        sys.exit(128 + stopped.signal)
+
+
+if __name__ == "__main__":
+    main()

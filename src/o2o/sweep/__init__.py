@@ -1,0 +1,1 @@
+"""A multirun: its runs, their folding into groups, and the jobs that Hydra's launchers execute."""

@@ -1,0 +1,131 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from o2o import trainer
+from o2o.storage import cache_root
+from tests.sweep.commands import QUIET, SWING, TOY, call, results, statuses
+
+
+@pytest.fixture
+def groups(monkeypatch):
+    """Each group that reaches the trainer."""
+    seen, train = [], trainer.train
+    monkeypatch.setattr(trainer, "train", lambda members: seen.append(members) or train(members))
+    return seen
+
+
+def test_table_4_is_180_runs_from_135_pretrainings_and_is_not_trained_twice(groups, capsys):
+    tiny = [*QUIET, "data=replica", "data.rows=300", "algo.offline.hidden=[8]", "env.max_episode_steps=3"]
+    tiny += ["offline.steps=2", "online.steps=2", "online.warmup=1", "hydra.sweeper.max_members=30"]
+    assert call("-m", "algo=awac,iql,pex,drb_tdc", "env=glob(*medium*)", "seed=0,1,2,3,4", *tiny) == 0
+    assert sorted(map(len, groups)) == [15] * 4 + [30] * 4
+    assert statuses() == ["finished"] * 180
+    assert len({(r["algo"], r["env"], r["seed"]) for r in results().values()}) == 180
+    assert len(list((cache_root() / "pretrained").glob("*.safetensors"))) == 135
+    table = capsys.readouterr().out
+    assert table.count("n=5/5") == 36
+
+    assert call("-m", "experiment=table4", *tiny) == 0
+    again = capsys.readouterr()
+    assert len(groups) == 8 and "180 finished, 0 to train" in again.err
+    assert sorted(again.out.splitlines()) == sorted(table.splitlines())
+
+
+def test_a_dry_run_shows_groups_finished_runs_and_data_and_touches_nothing(groups, capsys):
+    assert call(*SWING, "seed=1") == 0
+    (done,) = results()
+    capsys.readouterr()
+    assert call(*SWING, "seed=range(4)", "hydra.sweeper.max_members=2", "--dry-run") == 0
+    plan = capsys.readouterr().out
+    assert re.findall(r"Group \d: td3, Pendulum-v1 seed (.*)", plan) == ["0", "2,3"]
+    assert re.search(f"Finished:\n  .*{done.name}\n", plan)
+
+    assert call("experiment=ablations", "--dry-run") == 0
+    plan = capsys.readouterr().out
+    assert "30 runs: 0 finished, 30 to train" in plan and "D4RL walker2d-medium-replay (not cached" in plan
+    assert len(groups) == 1 and list(Path("runs").iterdir()) == [done]
+
+
+def test_experiments_can_be_swept_and_narrowed(capsys):
+    assert call("experiment=small,quick", "--dry-run") == 0
+    assert "37 runs" in capsys.readouterr().out
+    assert call("experiment=small", "env=hopper-medium-v2", "seed=7,7", "--dry-run") == 0
+    assert "\n4 runs" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("env=glob(*ant*)", "env=glob(*ant*) matches nothing"),
+        ("seed=range(0)", "matches nothing"),
+        ("seed=range(1000000000)", "more than 10,000 runs"),
+        ("env=[hopper-medium,walker2d-medium]", "a run has one env"),
+        ("algo=td3,iqll", "There is no algo=iqll"),
+        ("batch_size=8,0", "In the job batch_size=0: Bad value batch_size=0"),
+        ("algo.online.tau=0.1,-1", "algo.online.tau=-1"),
+        ("+algo.online.taw=0.1,0.2", "Did you mean algo.online.tau?"),
+        ("env.id=Pendulum-v1,CartPole-v1", "Discrete actions"),
+        ("online.steps=4,8", "online.steps=4 and online.steps=8 are one run"),
+        ("algo.online.tau=interval(0,1)", "needs a hyperparameter sweeper"),
+        ("hydra.sweeper.max_members=0", "hydra.sweeper.max_members=0"),
+        ("device=cpu,cuda:99 out=${device}", "device=cuda:99 is not there"),
+        ("hydra.sweeper.devices=[cpu]", "goes with launcher=gpus"),
+    ],
+)
+def test_one_bad_job_stops_the_sweep_before_any_starts(arguments, message, groups, capsys):
+    assert call(*SWING, "-m", *arguments.split()) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line and not groups and not list(Path().iterdir())
+
+
+def test_each_failure_is_in_its_folder_at_once_and_in_the_summary(monkeypatch, capsys):
+    tracebacks_before, train = [], trainer.train
+
+    def watched(members):
+        tracebacks_before.append(len(list(Path("runs").glob("*/traceback.txt"))))
+        return train(members)
+
+    monkeypatch.setattr(trainer, "train", watched)
+    assert call("-m", *TOY, "env.kwargs.raises_at=1,2,9") == 1
+    assert tracebacks_before == [0, 1, 2] and statuses() == ["failed", "failed", "finished"]
+    out, err = capsys.readouterr()
+    for folder in (folder for folder, result in results().items() if result["status"] == "failed"):
+        assert "ValueError: the counter broke" in (folder / "traceback.txt").read_text()
+        assert re.search(f"Failed: .*{folder.name}: ValueError: the counter broke", err)
+    assert re.search(r"raises_at=9 .* n=1/1 .* 6\.0 \(return\)", out) and out.count("n=0/1") == 2
+    assert err.endswith("Error: 2 of 3 runs did not finish.\n")
+
+
+def test_a_member_that_raises_does_not_take_its_group_with_it(monkeypatch, capsys):
+    train = trainer.train
+    monkeypatch.setattr(trainer, "train", lambda runs: 1 / all(r.seed != 1 for r in runs) and train(runs))
+    assert call("-m", *SWING, "seed=0,1,2") == 1
+    assert [(r["seed"], r["status"]) for r in results().values()] == [(0, "finished"), (2, "finished")]
+    out, err = capsys.readouterr()
+    assert "n=2/3" in out and "seed1: ZeroDivisionError" in err
+
+
+OTHER_APPLICATION = """
+import sys, hydra
+from hydra.core.config_store import ConfigStore
+from hydra.core.hydra_config import HydraConfig
+
+@hydra.main(version_base="1.3")
+def main(config):
+    sweeper = HydraConfig.get().sweeper._target_.split(".")[-1]
+    loaded = {"hydra_plugins.o2o_sweeper", "o2o", "torch"} & set(sys.modules)
+    print("job", config.seed, sweeper, *loaded, *ConfigStore.instance().list("hydra/sweeper"))
+
+main()
+"""
+
+
+def test_other_hydra_applications_are_left_alone():
+    Path("other.py").write_text(OTHER_APPLICATION)
+    output = subprocess.check_output([sys.executable, "other.py", "-m", "+seed=0,1"], text=True)
+    jobs = [line for line in output.splitlines() if line.startswith("job")]
+    assert jobs == [f"job {seed} BasicSweeper hydra_plugins.o2o_sweeper basic.yaml" for seed in (0, 1)]
