@@ -1,35 +1,39 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 TORCH := 2.13.0
 
 .PHONY: run test lint
 
-run: .venv/.run
+run: $(VENV)/.run
 	$(BIN)/python -m o2o.run experiment=quick
 
-test: .venv/.dev
+test: $(VENV)/.dev
 	O2O_OFFLINE=1 $(BIN)/python -m pytest -n auto --maxprocesses 4
 
-lint: .venv/.dev
+lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 # On Linux the default torch brings gigabytes of CUDA, so without a GPU the CPU build is tried first.
-.venv/.torch:
-	$(PYTHON) -m venv .venv
+$(VENV)/.torch:
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' \
+		|| { echo "o2o needs Python 3.11 to 3.13: name one, as in make run PYTHON=python3.12"; exit 1; }
+	$(PYTHON) -m venv $(VENV)
 	if [ "$$(uname)" = Linux ] && ! nvidia-smi >/dev/null 2>&1; then \
-		$(BIN)/pip install -q 'torch==$(TORCH)+cpu' \
-		|| $(BIN)/pip install -q 'torch==$(TORCH)' --index-url https://download.pytorch.org/whl/cpu \
+		$(BIN)/pip install -q 'torch==$(TORCH)+cpu' 2>/dev/null \
+		|| { $(BIN)/pip install -q uv \
+			&& $(BIN)/uv pip install -q --python $(BIN)/python --torch-backend cpu 'torch==$(TORCH)'; } \
 		|| echo "No CPU build of torch was found: installing the default one."; \
 	fi
 	touch $@
 
-.venv/.run: pyproject.toml .venv/.torch
+$(VENV)/.run: pyproject.toml $(VENV)/.torch
 	$(BIN)/pip install -q -e .
 	touch $@
 
-.venv/.dev: pyproject.toml .venv/.torch
+$(VENV)/.dev: pyproject.toml $(VENV)/.torch
 	$(BIN)/pip install -q -e '.[dev]'
-	touch $@ .venv/.run
+	touch $@ $(VENV)/.run
