@@ -1,5 +1,18 @@
-"""The one exception that reaches users as a message instead of a traceback."""
+"""The exceptions that reach users as a message instead of a traceback."""
+
+from signal import Signals
 
 
 class O2OError(Exception):
     """Something the user can fix. The text names the cause and, where there is one, the remedy."""
+
+
+class Interrupted(Exception):
+    """A signal stopped the training, after its checkpoints were written."""
+
+    def __init__(self, signal: int) -> None:
+        super().__init__(signal)
+        self.signal = Signals(signal)
+
+    def __str__(self) -> str:
+        return f"Stopped by {self.signal.name}"

@@ -1,1 +1,28 @@
-"""One file per algorithm."""
+"""The algorithms, one file each, and what a new one is written against."""
+
+from o2o.agents.awac import AWAC
+from o2o.agents.base import ActorCriticSettings, Agent, Metrics, Noise
+from o2o.agents.ddpg import DDPG
+from o2o.agents.drb_tdc import DRBTDC
+from o2o.agents.iql import IQL
+from o2o.agents.pex import PEX
+from o2o.agents.sac import SAC
+from o2o.agents.td3 import TD3
+from o2o.agents.td3_bc import TD3BC
+from o2o.data.replay import Batch
+
+__all__ = [
+    "AWAC",
+    "DDPG",
+    "DRBTDC",
+    "IQL",
+    "PEX",
+    "SAC",
+    "TD3",
+    "TD3BC",
+    "ActorCriticSettings",
+    "Agent",
+    "Batch",
+    "Metrics",
+    "Noise",
+]

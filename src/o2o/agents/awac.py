@@ -1,0 +1,66 @@
+"""AWAC (Nair et al., 2020): cloning, weighted by each action's advantage."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from o2o.agents.base import ActorCriticSettings, Agent, Metrics, Noise, bellman_error, bellman_target
+from o2o.config import Positive
+from o2o.data.replay import Batch
+from o2o.nn import Adam, Critic, GaussianPolicy, Spec, polyak, target_of
+
+
+class AWAC(Agent):
+    class Settings(ActorCriticSettings):
+        temperature: Positive  # the paper's λ
+        weights: Literal["exp", "softmax"]  # CORL's capped exponential, or the authors' batch softmax
+        max_weight: Positive
+
+    acting = ("actor",)
+
+    def __init__(self, spec: Spec, cfg: Settings) -> None:
+        super().__init__(spec, cfg)
+        self.actor = GaussianPolicy(spec, cfg.hidden, tanh_mean=False, min_log_std=-20)
+        self.critic = Critic(spec, cfg.hidden, cfg.critics, cfg.layer_norm)
+        self.target_critic = target_of(self.critic)
+        self.actor_adam = Adam(self.actor, cfg.actor_lr)
+        self.critic_adam = Adam(self.critic, cfg.critic_lr)
+
+    def noise_shapes(self, batch_size: int) -> dict[str, tuple[int, ...]]:
+        return {"target": (batch_size, self.act_dim), "baseline": (batch_size, self.act_dim)}
+
+    def update(self, batch: Batch, noise: Noise, tick: int) -> Metrics:
+        critic_loss, q = self.critic_loss(batch, noise)
+        self.critic_adam.step(critic_loss)
+        actor_loss = self.actor_loss(batch, noise)
+        self.actor_adam.step(actor_loss)
+        polyak(self.target_critic, self.critic, self.cfg.tau)
+        return {"critic_loss": critic_loss, "actor_loss": actor_loss, "q": q}
+
+    def critic_loss(self, batch: Batch, noise: Noise) -> tuple[Tensor, Tensor]:
+        """The loss, and the mean Q."""
+        with torch.no_grad():
+            next_actions = self.act(batch.next_obs, noise["target"], explore=True)
+            y = bellman_target(
+                batch, self.cfg.discount, self.target_critic(batch.next_obs, next_actions).amin(1)
+            )
+        q = self.critic(batch.obs, batch.actions)
+        return bellman_error(q, y), q.detach().mean((1, 2))
+
+    def actor_loss(self, batch: Batch, noise: Noise) -> Tensor:
+        mean = self.actor(batch.obs)
+        with torch.no_grad():
+            own_actions = self.actor.sample(mean, noise["baseline"]).clamp(-1, 1)
+            advantage = self.critic(batch.obs, batch.actions).amin(1) - self.critic(
+                batch.obs, own_actions
+            ).amin(1)
+            if self.cfg.weights == "exp":
+                weights = (advantage / self.cfg.temperature).exp().clamp(max=self.cfg.max_weight)
+            else:
+                weights = advantage.shape[1] * (advantage / self.cfg.temperature).softmax(1)
+        return -(weights * self.actor.log_prob(mean, batch.actions)).mean(1)
+
+    def act(self, obs: Tensor, noise: Tensor, explore: bool) -> Tensor:
+        mean = self.actor(obs)
+        return (self.actor.sample(mean, noise) if explore else mean).clamp(-1, 1)

@@ -1,0 +1,38 @@
+"""The online agent of DRB-TDC (Yan, Zhu and Liu, 2025): TD3+BC with a constraint that fades.
+
+This is the time-decreasing constraint, TDC. The method's other half, which buffer a batch comes from,
+is the sampler `o2o.data.samplers.DRB`.
+"""
+
+import torch
+from torch import Tensor
+
+from o2o.agents.base import Metrics
+from o2o.agents.td3 import TD3
+from o2o.agents.td3_bc import q_scale
+from o2o.config import NonNegative, Positive
+from o2o.data.replay import Batch
+
+
+class DRBTDC(TD3):
+    class Settings(TD3.Settings):
+        q_weight: Positive | None  # λ = q_weight / E|Q| as in TD3+BC; None is λ = 1
+        alpha: NonNegative  # the constraint's weight on B_off
+        f_start: NonNegative  # its weight on B_on is f(t) = f_start·exp(−f_decay·t)
+        f_decay: NonNegative
+        scale_energy: bool  # whether the energy has λ·Q in place of Q
+
+    def actor_loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
+        cfg = self.cfg
+        f = cfg.f_start * torch.exp(-cfg.f_decay * batch.step)  # Eq. 8
+        weight = torch.where(batch.offline, cfg.alpha, f)  # Eq. 4 on B_off, Eq. 7 on B_on
+
+        actions = self.actor(batch.obs)
+        values = self.policy_value(batch.obs, actions)
+        q = values.mean(1)
+        scaled_q = q if cfg.q_weight is None else q_scale(values, cfg.q_weight) * q
+        constraint = (weight * (actions - batch.actions).square().mean(2)).mean(1)
+
+        loss = -scaled_q + constraint
+        energy = (scaled_q if cfg.scale_energy else q) - constraint  # Eq. 9
+        return loss, {"actor_loss": loss, "energy": energy, "tdc/f": f.expand_as(loss)}

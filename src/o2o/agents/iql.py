@@ -1,0 +1,71 @@
+"""IQL (Kostrikov, Nair and Levine, 2022): values by expectile regression, a policy by weighted cloning."""
+
+import torch
+from torch import Tensor
+
+from o2o.agents.base import ActorCriticSettings, Agent, Metrics, Noise, bellman_error, bellman_target
+from o2o.config import Count, Fraction, NonNegative, Positive
+from o2o.data.replay import Batch
+from o2o.nn import Adam, Critic, GaussianPolicy, Spec, Value, cosine_decay, polyak, target_of
+
+
+class IQL(Agent):
+    class Settings(ActorCriticSettings):
+        expectile: Fraction  # the paper's τ
+        beta: NonNegative
+        max_weight: Positive
+        actor_decay_steps: Count | None  # of the cosine from actor_lr down to 0; None keeps it constant
+
+    acting: tuple[str, ...] = ("actor",)
+
+    def __init__(self, spec: Spec, cfg: Settings) -> None:
+        super().__init__(spec, cfg)
+        self.actor = GaussianPolicy(spec, cfg.hidden, tanh_mean=True, min_log_std=-5, init="orthogonal")
+        self.critic = Critic(spec, cfg.hidden, cfg.critics, cfg.layer_norm, init="orthogonal")
+        self.value = Value(spec, cfg.hidden, cfg.layer_norm, init="orthogonal")
+        self.target_critic = target_of(self.critic)
+        self.actor_adam = Adam(self.actor, cfg.actor_lr)
+        self.critic_adam = Adam(self.critic, cfg.critic_lr)
+        self.value_adam = Adam(self.value, cfg.critic_lr)
+
+    def update(self, batch: Batch, noise: Noise, tick: int) -> Metrics:
+        with torch.no_grad():
+            q = self.target_critic(batch.obs, batch.actions).amin(1)
+        value_loss = self.value_loss(batch, q)
+        self.value_adam.step(value_loss)
+
+        critic_loss = self.critic_loss(batch)
+        self.critic_adam.step(critic_loss)
+        polyak(self.target_critic, self.critic, self.cfg.tau)
+
+        # The authors step the actor before Q. With `q` from before the Polyak step, that is the same update.
+        actor_loss = self.actor_loss(batch, noise, q)
+        horizon = self.cfg.actor_decay_steps
+        self.actor_adam.step(actor_loss, cosine_decay(batch.step, horizon) if horizon else None)
+        return {
+            "value_loss": value_loss,
+            "critic_loss": critic_loss,
+            "actor_loss": actor_loss,
+            "q": q.mean(1),
+        }
+
+    def value_loss(self, batch: Batch, q: Tensor) -> Tensor:
+        u = q - self.value(batch.obs)
+        return (torch.where(u < 0, 1 - self.cfg.expectile, self.cfg.expectile) * u.square()).mean(1)  # Eq. 5
+
+    def critic_loss(self, batch: Batch) -> Tensor:
+        with torch.no_grad():
+            y = bellman_target(batch, self.cfg.discount, self.value(batch.next_obs))
+        return bellman_error(self.critic(batch.obs, batch.actions), y)  # Eq. 6
+
+    def actor_loss(self, batch: Batch, noise: Noise, q: Tensor) -> Tensor:
+        log_prob = self.actor.log_prob(self.actor(batch.obs), batch.actions)
+        return -(self.advantage_weights(batch.obs, q) * log_prob).mean(1)  # Eq. 7
+
+    @torch.no_grad()
+    def advantage_weights(self, obs: Tensor, q: Tensor) -> Tensor:
+        return (self.cfg.beta * (q - self.value(obs))).exp().clamp(max=self.cfg.max_weight)
+
+    def act(self, obs: Tensor, noise: Tensor, explore: bool) -> Tensor:
+        mean = self.actor(obs)
+        return self.actor.sample(mean, noise).clamp(-1, 1) if explore else mean

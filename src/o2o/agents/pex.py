@@ -1,0 +1,65 @@
+"""PEX (Zhang, Xu and Yu, 2023): IQL's frozen policy and a new one, with the critic choosing between them."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from o2o.agents.base import Noise
+from o2o.agents.iql import IQL
+from o2o.config import NonNegative
+from o2o.data.replay import Batch
+from o2o.nn import Adam, GaussianPolicy, Spec
+from o2o.nn.state import restore, under
+
+
+class PEX(IQL):
+    """V and Q learn as in IQL. `offline_actor` is the paper's π_β and `actor` its π_θ."""
+
+    class Settings(IQL.Settings):
+        kappa: NonNegative  # the inverse temperature of the choice
+        new_policy: Literal["random", "copy"]
+
+    acting = ("offline_actor", "actor", "critic")
+
+    def __init__(self, spec: Spec, cfg: Settings) -> None:
+        super().__init__(spec, cfg)
+        self.act_noise_dim = spec.act_dim + 1  # the last draw makes the choice
+        self.offline_actor = self.actor.requires_grad_(False)
+        self.actor = GaussianPolicy(spec, cfg.hidden, tanh_mean=True, min_log_std=-5, init="xavier")
+        self.actor_adam = Adam(self.actor, cfg.actor_lr)
+
+    def load_pretrained(self, state: Mapping[str, Tensor]) -> None:
+        """The networks carry over, and every Adam starts afresh."""
+        for name in ("critic", "target_critic", "value"):
+            restore(self.get_submodule(name), under(name, state))
+        restore(self.offline_actor, under("actor", state))
+        if self.cfg.new_policy == "copy":
+            restore(self.actor, under("actor", state))
+
+    def noise_shapes(self, batch_size: int) -> dict[str, tuple[int, ...]]:
+        return {"composite": (batch_size, self.act_noise_dim)}
+
+    def actor_loss(self, batch: Batch, noise: Noise, q: Tensor) -> Tensor:
+        """IQL's loss on actions of the composite policy, in place of the stored ones."""
+        mean = self.actor(batch.obs)
+        with torch.no_grad():
+            actions = self.composite(batch.obs, mean, noise["composite"], explore=True)
+            q = self.target_critic(batch.obs, actions).amin(1)
+        return -(self.advantage_weights(batch.obs, q) * self.actor.log_prob(mean, actions)).mean(1)
+
+    def composite(self, obs: Tensor, new_mean: Tensor, noise: Tensor, explore: bool) -> Tensor:
+        """One proposal from each policy, chosen with probability softmax(κ·Q), or greedily."""
+        old = self.offline_actor(obs)
+        # Not clipped, as in the authors' code: the task clips it, and the critic learns its value as stored.
+        new = self.actor.sample(new_mean, noise[..., :-1]) if explore else new_mean
+        gain = self.critic(obs, new).amin(1) - self.critic(obs, old).amin(1)
+        if explore:
+            take_new = torch.special.ndtr(noise[..., -1]) < torch.sigmoid(self.cfg.kappa * gain)
+        else:
+            take_new = gain > 0
+        return torch.where(take_new[..., None], new, old)
+
+    def act(self, obs: Tensor, noise: Tensor, explore: bool) -> Tensor:
+        return self.composite(obs, self.actor(obs), noise, explore)

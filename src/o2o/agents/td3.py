@@ -1,0 +1,91 @@
+"""TD3 (Fujimoto, van Hoof and Meger, 2018)."""
+
+from typing import Self
+
+import torch
+from pydantic import model_validator
+from torch import Tensor
+
+from o2o.agents.base import (
+    ActorCriticSettings,
+    Agent,
+    EnsembleSize,
+    Metrics,
+    Noise,
+    Period,
+    bellman_error,
+    bellman_target,
+)
+from o2o.config import NonNegative
+from o2o.data.replay import Batch
+from o2o.nn import Adam, Critic, DeterministicPolicy, Spec, polyak, target_of
+
+
+class TD3(Agent):
+    class Settings(ActorCriticSettings):
+        target_critics: EnsembleSize  # the target is the minimum over this many, picked at random
+        actor_critics: EnsembleSize  # the actor climbs the mean of the first so many
+        actor_every: Period
+        target_noise: NonNegative
+        target_noise_clip: NonNegative
+        exploration_noise: NonNegative
+
+        @model_validator(mode="after")
+        def _enough_critics(self) -> Self:
+            if max(self.target_critics, self.actor_critics) > self.critics:
+                raise ValueError("target_critics and actor_critics cannot exceed critics")
+            return self
+
+    acting = ("actor",)
+    reports_energy = True
+
+    def __init__(self, spec: Spec, cfg: Settings) -> None:
+        super().__init__(spec, cfg)
+        self.period = cfg.actor_every
+        self.actor = DeterministicPolicy(spec, cfg.hidden)
+        self.critic = Critic(spec, cfg.hidden, cfg.critics, cfg.layer_norm)
+        self.target_actor = target_of(self.actor)
+        self.target_critic = target_of(self.critic)
+        self.actor_adam = Adam(self.actor, cfg.actor_lr)
+        self.critic_adam = Adam(self.critic, cfg.critic_lr)
+
+    def noise_shapes(self, batch_size: int) -> dict[str, tuple[int, ...]]:
+        return {"target": (batch_size, self.act_dim), "subset": (self.cfg.critics,)}
+
+    def update(self, batch: Batch, noise: Noise, tick: int) -> Metrics:
+        loss, metrics = self.critic_loss(batch, noise)
+        self.critic_adam.step(loss)
+        if tick == self.period - 1:
+            loss, actor_metrics = self.actor_loss(batch)
+            self.actor_adam.step(loss)
+            polyak(self.target_critic, self.critic, self.cfg.tau)
+            polyak(self.target_actor, self.actor, self.cfg.tau)
+            metrics |= actor_metrics
+        return metrics
+
+    def critic_loss(self, batch: Batch, noise: Noise) -> tuple[Tensor, Metrics]:
+        cfg = self.cfg
+        with torch.no_grad():
+            smoothing = (cfg.target_noise * noise["target"]).clamp(
+                -cfg.target_noise_clip, cfg.target_noise_clip
+            )
+            next_actions = (self.target_actor(batch.next_obs) + smoothing).clamp(-1, 1)
+            next_q = self.target_critic.subset(
+                batch.next_obs, next_actions, cfg.target_critics, noise["subset"]
+            )
+            y = bellman_target(batch, cfg.discount, next_q.amin(1))
+        q = self.critic(batch.obs, batch.actions)
+        loss = bellman_error(q, y)
+        return loss, {"critic_loss": loss, "q": q.detach().mean((1, 2))}
+
+    def actor_loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
+        q = self.policy_value(batch.obs, self.actor(batch.obs)).mean(1)
+        return -q, {"actor_loss": -q, "energy": q}
+
+    def policy_value(self, obs: Tensor, actions: Tensor) -> Tensor:
+        """Q1(s, π(s)) as `[M, B]`; with more `actor_critics`, their mean."""
+        return self.critic.frozen(obs, actions, self.cfg.actor_critics).mean(1)
+
+    def act(self, obs: Tensor, noise: Tensor, explore: bool) -> Tensor:
+        actions = self.actor(obs)
+        return (actions + self.cfg.exploration_noise * noise).clamp(-1, 1) if explore else actions

@@ -1,0 +1,25 @@
+"""TD3+BC (Fujimoto and Gu, 2021): TD3 whose actor is also pulled towards the batch's actions."""
+
+from torch import Tensor
+
+from o2o.agents.base import Metrics
+from o2o.agents.td3 import TD3
+from o2o.config import Positive
+from o2o.data.replay import Batch
+
+
+class TD3BC(TD3):
+    class Settings(TD3.Settings):
+        q_weight: Positive  # the paper's α
+
+    def actor_loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
+        actions = self.actor(batch.obs)
+        q = self.policy_value(batch.obs, actions)
+        cloning = (actions - batch.actions).square().mean((1, 2))
+        loss = -q_scale(q, self.cfg.q_weight) * q.mean(1) + cloning  # Eq. 5
+        return loss, {"actor_loss": loss, "bc_loss": cloning, "energy": q.mean(1) - cloning}
+
+
+def q_scale(q: Tensor, weight: float) -> Tensor:
+    """λ = α / sg(E|Q|), as `[M]`. The floor matters only where every value is 0."""
+    return weight / q.detach().abs().mean(1).clamp(min=1e-8)

@@ -1,0 +1,98 @@
+"""Where and how a step of training runs: eagerly, or as the replay of a CUDA graph."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+
+from o2o.errors import O2OError
+
+# Reads and writes only tensors that outlive it, and reads no value back on the host.
+Work = Callable[[], None]
+
+
+def gpu_count() -> int:
+    return torch.cuda.device_count()
+
+
+def usable_cores() -> int:
+    """The cores this process may run on, capped by OMP_NUM_THREADS, which launchers set for each job."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cap = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores, int(cap)) if cap.isdecimal() and int(cap) > 0 else cores
+
+
+class Engine:
+    def __init__(self, device: str = "cpu", cuda_graphs: bool = True) -> None:
+        if device == "auto":
+            device = "cuda" if gpu_count() else "cpu"
+        if device != "cpu" and int(device.partition(":")[2] or 0) >= gpu_count():
+            raise O2OError(f"device={device} is not there: torch sees {gpu_count()} GPUs.")
+        self.device = torch.device(device)
+        self.on_gpu = self.device.type == "cuda"
+        self.cuda_graphs = cuda_graphs and self.on_gpu
+
+    def describe(self) -> str:
+        return torch.cuda.get_device_name(self.device) if self.on_gpu else "cpu"
+
+    def repeatable(self, work: Work) -> Work:
+        """A call that has the effect of `work` and, on a GPU, costs one launch."""
+        return _Graphed(work) if self.cuda_graphs else work
+
+    def wait(self) -> None:
+        """Until the queued work is done, so that a timer counts it."""
+        if self.on_gpu:
+            torch.cuda.synchronize(self.device)
+
+    @contextmanager
+    def session(self, threads: int, tf32: bool = False) -> Iterator[None]:
+        """Torch's global settings for training, and afterwards the caller's again."""
+        before = torch.get_num_threads(), torch.backends.cuda.matmul.allow_tf32
+        torch.set_num_threads(threads)
+        torch.backends.cuda.matmul.allow_tf32 = tf32
+        torch.set_flush_denormal(True)  # Adam's moments of dead units decay into denormals, which are slow
+        _keep_freed_memory()
+        try:
+            with torch.cuda.device(self.device if self.on_gpu else -1), torch.enable_grad():
+                yield
+        finally:
+            torch.set_num_threads(before[0])
+            torch.backends.cuda.matmul.allow_tf32 = before[1]
+            torch.set_flush_denormal(False)
+
+
+def _keep_freed_memory() -> None:
+    """glibc gives an update's activations back to the kernel and faults them in again for the next."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 32 << 20)
+        libc.mallopt(trim_threshold, 512 << 20)
+
+
+class _Graphed:
+    """Runs `work` eagerly at first, then captures it. Every call has the effect of `work` exactly once."""
+
+    WARM_UP_CALLS = 2
+
+    def __init__(self, work: Work) -> None:
+        self.work = work
+        self.calls = 0
+        self.stream = torch.cuda.Stream()
+        self.graph = torch.cuda.CUDAGraph()
+
+    def __call__(self) -> None:
+        self.calls += 1
+        if self.calls <= self.WARM_UP_CALLS:
+            self.stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self.stream):
+                self.work()
+            torch.cuda.current_stream().wait_stream(self.stream)
+            return
+        if self.calls == self.WARM_UP_CALLS + 1:
+            with torch.cuda.graph(self.graph, stream=self.stream):  # records, and runs nothing
+                self.work()
+        self.graph.replay()
