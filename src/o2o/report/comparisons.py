@@ -60,6 +60,9 @@ class Comparison:
     def finished(self, dataset: str, method: Method) -> list[Run]:
         return [run for run in self.runs(dataset, method) if run.finished]
 
+    def size(self, method: Method) -> int:
+        return sum(len(self.runs(dataset, method)) for dataset in self.datasets)
+
     def example(self, method: Method) -> Outcome:
         """Any run of `method`: they share its settings."""
         return next(runs for (_, other), runs in self.cells.items() if other == method)[0].outcome

@@ -87,7 +87,8 @@ def build_workspace(entity: str, project: str, datasets: Sequence[str]) -> Any:
         ],
         settings=workspaces.WorkspaceSettings(max_runs=MAX_LINES),
         runset_settings=workspaces.RunsetSettings(
-            filters=[workspaces.Metric("JobType") == "train"], groupby=[workspaces.Config("setting")]
+            filters=workspaces.And(workspaces.Metric("JobType") == "train"),
+            groupby=[workspaces.Config("setting")],
         ),
     )
 

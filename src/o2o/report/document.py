@@ -65,9 +65,9 @@ def assemble(
             f" They differ in data source, budget or unit, and make {len(sections)} separate comparisons."
         )
     unfinished = sorted((run.outcome.status, run.outcome.name) for run in runs if not run.finished)
-    left_out = [f"In no mean: {name} ({status})." for status, name in unfinished[:_NAMED_RUNS]]
+    left_out = [f"Not counted: {name} ({status})." for status, name in unfinished[:_NAMED_RUNS]]
     if len(unfinished) > _NAMED_RUNS:
-        left_out.append(f"In no mean: {len(unfinished) - _NAMED_RUNS} more runs that have not finished.")
+        left_out.append(f"Not counted: {len(unfinished) - _NAMED_RUNS} more runs that have not finished.")
     return Report(printable(summary), [printable(note) for note in [*notes, *left_out]], sections)
 
 

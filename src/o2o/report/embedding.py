@@ -36,7 +36,7 @@ def embed(offline: np.ndarray, online: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 def tsne(comparison: Comparison) -> Iterator[Picture]:
     # The last column without an ablation is the lead method; its lowest seed is taken, never a chosen one.
-    methods = sorted(comparison.methods[::-1], key=lambda method: method.ablation != "none")
+    methods = sorted(comparison.methods, key=lambda method: method.ablation == "none")[::-1]
     chosen: dict[str, tuple[Method, Run, list[np.ndarray]]] = {}
     for dataset in comparison.datasets:
         for method, run in ((m, run) for m in methods for run in comparison.finished(dataset, m)):

@@ -28,7 +28,7 @@ def figures(comparison: Comparison, tables: Sequence[Table], looks: Looks) -> li
         *_summed(comparison, main, looks),
     ]
     for number, ablated in enumerate(m for m in methods if m.ablation != "none" and m.algo in whole):
-        pair = [m for m in methods if m == ablated or (m.algo, m.ablation) == (ablated.algo, "none")]
+        pair = [_parent(comparison, ablated), ablated]
         name = _unused(f"ablation-{slugify(ablated.label)}", number, pictures)
         pictures += _curves(comparison, pair, looks, "online", name, f"Ablation: {ablated.label}", ablated)
     for table in tables:
@@ -38,6 +38,18 @@ def figures(comparison: Comparison, tables: Sequence[Table], looks: Looks) -> li
     for number, method in enumerate(methods):
         pictures += _traces(comparison, method, _unused(f"traces-{slugify(method.label)}", number, pictures))
     return pictures
+
+
+def _parent(comparison: Comparison, ablated: Method) -> Method:
+    """Of the variants of the whole algorithm, the one whose settings are nearest to the ablation's."""
+    own = comparison.example(ablated).settings
+
+    def distance(method: Method) -> int:
+        other = comparison.example(method).settings
+        return sum(own.get(key) != other.get(key) for key in own | other if not key.startswith("env."))
+
+    variants = [m for m in comparison.methods if (m.algo, m.ablation) == (ablated.algo, "none")]
+    return min(variants, key=lambda m: (distance(m), -comparison.size(m)))
 
 
 def _unused(name: str, number: int, pictures: Sequence[Picture]) -> str:
@@ -70,7 +82,7 @@ def _curves(
     drawn = {
         (dataset, method)
         for (dataset, method), runs in comparison.cells.items()
-        if method in methods and any(run.curve(phase) for run in runs)
+        if method in methods and any(len(run.curve(phase)) > 1 for run in runs)
     }
     datasets = [
         d for d in comparison.datasets if any((d, m) in drawn for m in ([needed] if needed else methods))
@@ -145,7 +157,7 @@ def _intervals(comparison: Comparison, table: Table, looks: Looks) -> Picture:
         axes.set(title=statistic, xlabel=f"Final {comparison.quantity}", ylim=(len(records) - 0.5, -0.5))
         axes.grid(visible=False, axis="y")
     rule = table.rule.replace("In brackets,", "A bar is")
-    return render(figure, comparison, "intervals", table.title, rule)
+    return render(figure, comparison, "intervals", "Intervals of the mean and IQM", rule)
 
 
 def _traces(comparison: Comparison, method: Method, name: str) -> Iterator[Picture]:

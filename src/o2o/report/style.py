@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from o2o.report.comparisons import Comparison, Method
+from o2o.report.comparisons import Comparison
 
 # From the palettes of Okabe and Ito and of Paul Tol. Markers and dashes repeat what the colours say.
 _ALGORITHMS = {
@@ -66,11 +66,8 @@ def looks(comparisons: Iterable[Comparison]) -> Looks:
     spare = zip(cycle(_SPARE), cycle(DASHES), cycle("hpd8H"))
     for comparison in comparisons:
         taken = set()
-
-        def most_runs(method: Method, comparison: Comparison = comparison) -> int:
-            return -sum(len(comparison.runs(dataset, method)) for dataset in comparison.datasets)
-
-        for method in sorted(comparison.methods, key=lambda m: (m.label not in chosen, most_runs(m))):
+        by_size = sorted(comparison.methods, key=comparison.size, reverse=True)
+        for method in sorted(by_size, key=lambda method: method.label not in chosen):
             if method.label not in chosen:
                 colour, marker = _ALGORITHMS.get(method.algo, ("", ""))
                 dashes = "-"

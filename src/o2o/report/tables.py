@@ -151,7 +151,7 @@ def _interval(estimate: Estimate, digits: int) -> Cell:
 
 _BOOTSTRAP = (
     f"In brackets, the 95% percentile interval from {statistics.RESAMPLES:,} bootstrap resamples of the "
-    "seeds within each dataset; none where a dataset has one seed."
+    "seeds within each dataset: too narrow with few seeds, and absent with one."
 )
 
 
@@ -179,15 +179,17 @@ def _aggregates(comparison: Comparison) -> Table:
 
 
 def _probabilities(comparison: Comparison) -> Table:
-    finals = {method.label: _finals(comparison, method) for method in reversed(comparison.methods)}
+    finals = {method: _finals(comparison, method) for method in reversed(comparison.methods)}
     rows, records = [], []
     for (x, of_x), (y, of_y) in combinations(finals.items(), 2):
-        if shared := [dataset for dataset in of_x if dataset in of_y]:
+        shared = [dataset for dataset in of_x if dataset in of_y]
+        # An ablation is a question about its own algorithm.
+        if shared and (x.algo == y.algo or x.ablation == y.ablation == "none"):
             estimate = statistics.probability_of_improvement(
                 *([of[d] for d in shared] for of in (of_x, of_y))
             )
-            rows.append([Cell(x), Cell(y), _interval(estimate, 2), Cell(str(len(shared)))])
-            records.append({"x": x, "y": y, **vars(estimate), "datasets": len(shared)})
+            rows.append([Cell(x.label), Cell(y.label), _interval(estimate, 2), Cell(str(len(shared)))])
+            records.append({"x": x.label, "y": y.label, **vars(estimate), "datasets": len(shared)})
     rule = (
         "The chance that a run of X has a higher last evaluation than a run of Y, averaged over the "
         f"datasets that both have; a tie counts half. {_BOOTSTRAP}"

@@ -145,7 +145,7 @@ def start(settings: WandbSettings, folder: Path, **identity: Any) -> Any:
             mode=mode,
             project=settings.project,
             entity=settings.entity,
-            dir=str(folder),
+            dir=str(folder.absolute()),  # its service process may have another working directory
             reinit="create_new",
             settings=wandb.Settings(
                 silent=True,

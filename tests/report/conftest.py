@@ -1,0 +1,29 @@
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from o2o.commands.dashboard import dashboard
+from o2o.commands.report import report
+
+
+@pytest.fixture
+def o2o(tmp_path, monkeypatch):
+    """Runs a command in the test's folder and returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("WANDB_DATA_DIR", "WANDB_CACHE_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / name.lower()))
+    app = typer.Typer()
+    app.command()(report)
+    app.command()(dashboard)
+
+    def run(*words):
+        result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return " ".join(result.output.split())
+
+    return run
+
+
+@pytest.fixture
+def runs(tmp_path):
+    return tmp_path / "runs"

@@ -1,0 +1,169 @@
+import csv
+import html
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+from rich.console import Console
+
+from o2o.errors import O2OError
+from o2o.report import document, formats
+from o2o.report.comparisons import printable
+from o2o.report.discovery import find_runs
+from tests.report.synthetic import write_run
+
+TABLES = Path("report/replica_1000_200")
+
+
+def lines(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def test_compact_results_give_the_same_report_byte_for_byte(o2o, runs):
+    trace = [{"phase": "online", "step": step, "drb/p_off": 0.25} for step in (100, 200)]
+    for seed in range(2):
+        write_run(runs, (1 / 3, 90, 20.123456789 + seed), seed=seed, extra=trace, source="file")
+        write_run(runs, algo="'=x", seed=seed, status=("finished", "failed")[seed], source="file")
+    o2o("report", runs, "--compact", "kept")
+    assert b"/a.npz" not in Path("kept/runs.csv").read_bytes()  # no path of the machine
+    shutil.rmtree(runs)
+    for path in Path("kept").iterdir():  # as a spreadsheet saves it
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    o2o("report", "kept", "--out", "again")
+    made = contents("report")
+    assert made == contents("again")
+    assert made[Path("file_1000_200/curves.png")].startswith(b"\x89PNG")
+    assert made[Path("file_1000_200/traces-drb-tdc.pdf")].startswith(b"%PDF")
+    links = re.findall(r'(?:src|href)="([^"]*)"', made[Path("index.html")].decode())
+    assert {link[:5] for link in links if link[0] != "#"} == {"data:"}
+
+
+def test_compact_results_grow_but_never_lose_a_run(o2o, runs):
+    first, second = (write_run(runs, seed=seed) for seed in range(2))
+    o2o("report", first, "--compact", "kept", "--no-figures")
+    before = contents("kept")
+    with pytest.raises(O2OError, match=f"{first.name}.*as an input too"):
+        o2o("report", second, "--compact", "kept", "--no-figures")
+    assert contents("kept") == before
+    o2o("report", "kept", runs, "--compact", "kept", "--no-figures")
+    assert [row["seed"] for row in lines(Path("kept/runs.csv"))] == ["0", "1"]
+
+
+def test_a_running_sweep_cut_lines_and_stray_files_do_no_harm(o2o, runs):
+    folders = [write_run(runs / "deep", seed=seed) for seed in range(5)]
+    log = folders[0] / "metrics.jsonl"
+    nonsense = b'[]\n\xff\x00\n{"phase": "online", "step": 100, "eval/score": NaN}\n'
+    log.write_bytes(nonsense + log.read_bytes()[:-20])
+    (folders[1] / "result.json").unlink()
+    (folders[2] / "result.json").write_text('{"format": 1, "sta')
+    (folders[3] / "result.json").write_text(json.dumps({"format": 2}))
+    for name in ("notes.txt", ".DS_Store", "other/config.yaml", "third/result.json", "fourth/runs.csv"):
+        (runs / name).parent.mkdir(exist_ok=True)
+        (runs / name).write_text("a: [1")
+    (runs / "loop").symlink_to(runs)
+
+    printed = o2o("report", runs, "--no-figures")
+    assert "20.0 ± 0.0 (n=2/4)" in printed
+    for words in ("seed1 (running)", "seed2 (unreadable)", "upgrade o2o", "Skipped other", "Skipped fourth"):
+        assert words in printed
+    (area,) = lines(TABLES / "area.csv")
+    assert (area["mean"], area["sd"], area["n"], area["source"]) == ("52.5", "0.0", "2", "replica")
+
+
+def test_a_sweep_with_nothing_finished_has_a_report(o2o, runs):
+    write_run(runs, status="running", sha=None)
+    assert "– (n=0/1)" in o2o("report", runs)
+    assert (TABLES / "curves.png").exists()
+
+
+def test_names_stay_text_in_every_format(o2o, runs):
+    algo, env = "=1+1 <script>x</script> [red]", r"_a|b $\frac{ & 5% #1 *c* [d](e)"
+    write_run(runs, algo=algo, env=env)
+    printed = o2o("report", runs)
+    assert algo in printed
+    assert env in printed
+    page = Path("report/index.html").read_text(encoding="utf-8")
+    assert "<script" not in page
+    assert algo in html.unescape(page)
+    assert lines(TABLES / "final.csv")[0]["method"] == f"'{algo}"
+    latex = r"\_a\textbar{}b \$\textbackslash{}frac\{ \& 5\% \#1 {*}c{*} {[}d{]}(e) & 20.0"
+    assert latex in (TABLES / "final.tex").read_text(encoding="utf-8")
+    rendered = MarkdownIt().enable("table").render((TABLES / "final.md").read_text(encoding="utf-8"))
+    texts = re.findall(r"<t[hd] [^>]*>([^<]*)</t[hd]>", rendered)
+    assert list(map(html.unescape, texts)) == ["Dataset", algo, env, "20.0 (n=1)"]
+
+
+@given(st.text("ab1 _*[]()<>`\\&;#!~|:/\n"))
+def test_markdown_renders_any_name_as_typed(name):
+    text = f"x {printable(name)} x"
+    rendered = MarkdownIt().enable("strikethrough").renderInline(formats.markdown_text(text))
+    assert "<" not in rendered
+    assert html.unescape(rendered) == text
+
+
+def test_a_narrow_terminal_cuts_no_number(runs):
+    for i, algo in enumerate(("awac", "iql", "pex", "td3_bc", "drb_tdc")):
+        write_run(runs, (0, 100 + i), algo=algo)
+    report = document.assemble(find_runs([runs])[0], dip_steps=100, with_figures=False)
+    console = Console(width=45)
+    with console.capture() as capture:
+        formats.print_table(report.sections[0].tables[0], console)
+    assert re.findall(r"(\d+)\.0 \(n=1\)", capture.get()) == ["103", "100", "101", "102", "104"]
+
+
+def test_a_new_report_replaces_the_last_and_nothing_else(o2o, runs):
+    write_run(runs, algo="iql")
+    write_run(runs, algo="pex", source="d4rl")
+    o2o("report", runs, "--no-figures")
+    (TABLES / "mine.txt").write_text("mine")
+    assert "IQL" not in o2o("report", runs, "--no-figures", "--algo", "pex", "--seeds", "[0,1]")
+    assert [path.name for path in TABLES.iterdir()] == ["mine.txt"]
+    assert lines(Path("report/d4rl_1000_200/final.csv"))[0]["expected"] == "2"
+
+    Path("index.html").write_text("mine")
+    with pytest.raises(O2OError, match="not from an earlier report"):
+        o2o("report", runs, "--no-figures", "--out", ".")
+    assert Path("index.html").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["nowhere"], "nowhere does not exist"),
+        (["empty"], "No run folders or compact results in empty"),
+        (["runs", "--algo", "iqll"], "No run has algo=iqll. The runs have drb_tdc"),
+        (["runs", "--seeds", "0-4"], "should be like 0,1,2"),
+        (["runs", "--seeds", "7"], "No run fits"),
+        (["runs", "--wandb", "a/b/c"], "should be PROJECT or ENTITY/PROJECT"),
+        (["runs", "--out", "file"], "Cannot write file"),
+    ],
+)
+def test_bad_input_gets_one_message(o2o, runs, words, message):
+    write_run(runs)
+    Path("empty").mkdir()
+    Path("file").touch()
+    with pytest.raises(O2OError, match=message):
+        o2o("report", *words, "--no-figures")
+    assert not Path("report").exists()
+
+
+def test_a_report_imports_no_training_library(runs, tmp_path):
+    write_run(runs)
+    script = (
+        "import sys, pathlib; from o2o.commands.report import report;"
+        "report([pathlib.Path('runs')], figures=False);"
+        "print(sorted({'torch', 'wandb', 'mujoco', 'hydra', 'sklearn'} & set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).splitlines()[-1] == b"[]"

@@ -1,0 +1,166 @@
+"""What is averaged with what, and what the cells then say."""
+
+import json
+import shutil
+
+import pytest
+
+from o2o.report.comparisons import compare, without_repeats
+from o2o.report.discovery import find_runs
+from o2o.report.formats import caption, plain
+from o2o.report.tables import tables
+from tests.report.synthetic import write_run
+
+
+def comparisons(runs, seeds=()):
+    return compare(without_repeats(find_runs([runs])[0])[0], seeds)
+
+
+def table_of(comparison, name="final", published=False):
+    return next(table for table in tables(comparison, 100, published) if table.name == name)
+
+
+def cells(comparison, name="final", published=False):
+    """{(row, column): text}, with a star for bold."""
+    table = table_of(comparison, name, published)
+    return {
+        (row[0].text, column): "*" * cell.bold + plain(cell)
+        for row in table.rows + table.totals
+        for column, cell in zip(table.header[1:], row[1:], strict=True)
+    }
+
+
+def test_final_is_the_last_evaluation_and_a_crashed_seed_shows(runs):
+    for seed in range(4):
+        write_run(runs, curve=(10, 90, 20), seed=seed)
+    write_run(runs, curve=(10, 90, 99), seed=4, status="failed", sha=None)
+    (comparison,) = comparisons(runs)
+    assert cells(comparison) == {("hopper-medium", "DRB-TDC"): "20.0 ± 0.0 (n=4/5)"}
+    said = caption(table_of(comparison), comparison)
+    for fact in (
+        "last evaluation",
+        "sd over the n finished seeds",
+        "not D4RL",
+        "1,000 offline",
+        "200 online",
+    ):
+        assert fact in said
+
+
+def test_means_spreads_totals_and_bold_by_hand(runs):
+    curves = {
+        ("iql", "a"): [(10, 10, 10), (10, 10, 30)],
+        ("iql", "b"): [(10, 8, 50), (10, 10, 50)],
+        ("pex", "a"): [(10, 0, 40)],
+        ("pex", "b"): [(10, 4, 0), (10, 6, 10)],
+        ("awac", "b"): [(10, 0, 1), (10, 0, 1)],
+    }
+    for (algo, env), seeds in curves.items():
+        for seed, curve in enumerate(seeds):
+            write_run(runs, curve, algo=algo, env=env, seed=seed)
+    (comparison,) = comparisons(runs)
+    final = cells(comparison)
+    assert [final["a", m] for m in ("AWAC", "IQL", "PEX")] == ["–", "20.0 ± 14.1 (n=2)", "*40.0 (n=1/2)"]
+    assert [final["Total", m] for m in ("AWAC", "IQL", "PEX")] == ["–", "*70.0 (n=4)", "45.0 (n=3/4)"]
+    assert final["Mean", "IQL"] == "*35.0 (n=4)"
+    assert cells(comparison, "improvement")["b", "PEX"] == "-5.0 ± 7.1 (n=2)"
+    assert cells(comparison, "dip")["b", "IQL"] == "*1.0 ± 1.4 (n=2)"
+    aggregates = table_of(comparison, "aggregates")
+    assert [row[0].text for row in aggregates.rows] == ["IQL", "PEX"]
+    assert "AWAC" in aggregates.rule
+    chances = {
+        (r["x"], r["y"]): (r["value"], r["datasets"]) for r in table_of(comparison, "probability").records
+    }
+    assert chances == {("PEX", "IQL"): (0.5, 2), ("PEX", "AWAC"): (0.5, 1), ("IQL", "AWAC"): (1, 1)}
+
+
+def test_a_seed_that_no_run_has_shows_when_it_is_expected(runs):
+    write_run(runs)
+    assert cells(comparisons(runs, seeds=[0, 1, 2])[0]) == {("hopper-medium", "DRB-TDC"): "20.0 (n=1/3)"}
+
+
+@pytest.mark.parametrize(
+    ("other", "words"),
+    [
+        ({"source": "minari"}, "Minari data (not D4RL v2)"),
+        ({"source": "replica"}, "Replica data (not D4RL)"),
+        ({"offline": {"steps": 7}}, "7 offline updates"),
+        ({"online": {"steps": 100}}, "100 online steps"),
+        ({"scored": False}, "Final raw return"),
+    ],
+)
+def test_other_sources_budgets_and_units_get_their_own_table(runs, other, words):
+    write_run(runs, source="d4rl")
+    write_run(runs, **{"source": "d4rl", "seed": 1, **other})
+    both = comparisons(runs)
+    assert sorted(comparison.seeds for comparison in both) == [[0], [1]]
+    assert len({comparison.slug for comparison in both}) == 2
+    assert [c.seeds for c in both if words in caption(table_of(c), c)] == [[1]]
+
+
+def test_raw_returns_of_two_tasks_are_never_summed(runs):
+    for env in ("a b", "A-b"):
+        write_run(runs, env=env, scored=False)
+    first, second = comparisons(runs)
+    assert first.slug.lower() != second.slug.lower()
+    assert cells(first) == {("A-b", "DRB-TDC"): "200.0 (n=1)"}
+
+
+def test_other_settings_get_their_own_column_and_other_data_its_own_row(runs):
+    write_run(runs, (0, 1), seed=0)
+    write_run(runs, (0, 3), seed=1, device="cuda", log={"every": 5})
+    write_run(runs, (0, 50), seed=0, node={"lr": 0.01})
+    write_run(runs, (0, 70), seed=2, sha="cd" * 32)
+    (comparison,) = comparisons(runs)
+    assert cells(comparison).items() >= {
+        (("hopper-medium [sha256=abababab]", "DRB-TDC [online.lr=0.0003]"), "2.0 ± 1.4 (n=2/3)"),
+        (("hopper-medium [sha256=abababab]", "DRB-TDC [online.lr=0.01]"), "*50.0 (n=1/3)"),
+        (("hopper-medium [sha256=cdcdcdcd]", "DRB-TDC [online.lr=0.0003]"), "70.0 (n=1/3)"),
+    }
+
+
+@pytest.mark.parametrize("values", [("1", 1), ("a" * 99, "b" * 99), ("a\n", "a\t")])
+def test_settings_that_print_alike_or_at_length_still_get_two_columns(runs, values):
+    for value in values:
+        write_run(runs, node={"x": value})
+    (comparison,) = comparisons(runs)
+    assert len(comparison.methods) == 2
+    assert all(len(method.label) < 30 for method in comparison.methods)
+
+
+def test_baselines_without_pretraining_stand_beside_the_others_and_are_marked(runs):
+    write_run(runs)
+    write_run(runs, (0, 1, 2), algo="sac", source="none")
+    write_run(runs, (0, 1, 3), algo="rlpd", offline={"steps": 0})
+    write_run(runs, (0, 1, 4), algo="rlpd", offline={"steps": 0}, source="d4rl")
+    d4rl, replica = comparisons(runs)
+    assert list(cells(replica).values()) == ["2.0 (n=1)", "3.0 (n=1)", "*20.0 (n=1)"]
+    assert list(cells(d4rl).values()) == ["2.0 (n=1)", "*4.0 (n=1)"]
+    assert list(cells(replica, "dip").values()) == ["–", "–", "0.0 (n=1)"]
+    assert "SAC uses no dataset. RLPD has no offline updates." in replica.protocol
+
+
+def test_a_copied_run_counts_once(runs):
+    copy = shutil.copytree(write_run(runs), runs / "z-backup")
+    assert cells(comparisons(runs)[0]) == {("hopper-medium", "DRB-TDC"): "20.0 (n=1)"}
+    result = json.loads((copy / "result.json").read_text())
+    (copy / "result.json").write_text(json.dumps(result | {"final_score": 99}))
+    (kept,), (note,) = without_repeats(find_runs([runs])[0])
+    assert kept.outcome.final == 20
+    assert "different scores" in note
+
+
+def test_published_scores_are_marked_cited_and_never_bold(runs):
+    for task in ("halfcheetah", "hopper", "walker2d"):
+        for quality in ("medium", "medium-replay", "medium-expert"):
+            write_run(runs, env=f"{task}-{quality}")
+    (comparison,) = comparisons(runs)
+    final = cells(comparison, published=True)
+    assert final["hopper-medium", "DRB-TDC (published)"] == "102.5 ± 1.4"
+    means = [final["Mean", f"{name} (published)"] for name in ("AWAC", "IQL", "PEX", "DRB-TDC")]
+    assert means == ["90.2", "81.8", "81.8", "99.4"]
+    assert cells(comparison, "offline", published=True)["hopper-medium", "TD3+BC (published)"] == "60.4"
+    rule = table_of(comparison, published=True).rule
+    assert "Yan, Zhu and Liu" in rule
+    assert "other data and another budget" in rule
+    assert table_of(comparison).header == ["Dataset", "DRB-TDC"]
