@@ -1,5 +1,7 @@
 """IQL (Kostrikov, Nair and Levine, 2022): values by expectile regression, a policy by weighted cloning."""
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor
 
@@ -16,7 +18,7 @@ class IQL(Agent):
         max_weight: Positive
         actor_decay_steps: Count | None  # of the cosine from actor_lr down to 0; None keeps it constant
 
-    acting: tuple[str, ...] = ("actor",)
+    acting: ClassVar[tuple[str, ...]] = ("actor",)
 
     def __init__(self, spec: Spec, cfg: Settings) -> None:
         super().__init__(spec, cfg)

@@ -32,7 +32,7 @@ class Critic(nn.Module):
 
     def subset(self, obs: Tensor, actions: Tensor, size: int, noise: Tensor) -> Tensor:
         """The values of `size` critics, which the `[M, E]` `noise` picks at random. The rest never run."""
-        weights = self.net.weights
+        weights: Tensor = self.net.weights
         members, ensemble, _ = weights.shape
         if size < ensemble:
             first = torch.arange(members, device=noise.device)[:, None] * ensemble

@@ -1,0 +1,54 @@
+"""The container of checkpoints and policies: safetensors, with a kind, a version and a checksum."""
+
+import json
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from o2o.errors import O2OError
+from o2o.storage import atomic
+
+FORMAT = 1
+
+
+class Damaged(O2OError):
+    """The file is not what was written."""
+
+
+def write(path: Path, kind: str, facts: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
+    text = json.dumps(facts)
+    tensors = {name: tensor.contiguous() for name, tensor in tensors.items()}
+    header = {"kind": kind, "format": str(FORMAT), "facts": text, "crc32": _checksum(text, tensors)}
+    with atomic(path) as scratch:
+        scratch.write_bytes(safetensors.torch.save(tensors, header))
+
+
+def read(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            header = file.metadata() or {}
+            if header.get("kind") != kind:
+                raise Damaged(f"{path} is not an o2o {kind}")
+            if header.get("format") != str(FORMAT):
+                raise O2OError(f"{path} has format {header.get('format')}, from a newer o2o. Upgrade o2o.")
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except safetensors.SafetensorError as error:
+        raise Damaged(f"{path} is damaged ({error})") from error
+    except OSError as error:
+        raise O2OError(f"Cannot read {path}: {error}.") from error
+    if header.get("crc32") != _checksum(header.get("facts", ""), tensors):
+        raise Damaged(f"{path} is damaged (its checksum is wrong)")
+    return json.loads(header["facts"]), tensors
+
+
+def _checksum(text: str, tensors: Mapping[str, Tensor]) -> str:
+    crc = zlib.crc32(text.encode())
+    for name, tensor in sorted(tensors.items()):
+        crc = zlib.crc32(f"{name}{list(tensor.shape)}".encode(), crc)
+        crc = zlib.crc32(tensor.flatten().view(torch.uint8).numpy().data, crc)
+    return str(crc)

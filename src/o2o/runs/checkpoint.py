@@ -1,0 +1,61 @@
+"""One member's checkpoint: all that its training needs to go on, and no row of the dataset."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from o2o.console import warn
+from o2o.nn.state import State
+from o2o.runs import archive
+from o2o.storage import writing
+
+LATEST, PREVIOUS = "checkpoint.safetensors", "checkpoint.previous.safetensors"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    phase: str
+    step: int  # negative during the warm-up
+    data_sha256: str | None
+    metrics: str  # metrics.jsonl up to this step, which a resumed run starts from
+    tensors: State  # "agent.*"; online also "sampler.*", "simulator.*" and "online_rows"
+
+    def write(self, path: Path) -> None:
+        facts = {"phase": self.phase, "step": self.step, "data_sha256": self.data_sha256}
+        metrics = torch.tensor(np.frombuffer(self.metrics.encode(), np.uint8))
+        archive.write(path, "checkpoint", facts, {**self.tensors, "metrics": metrics})
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint":
+        facts, tensors = archive.read(path, "checkpoint")
+        return cls(metrics=tensors.pop("metrics").numpy().tobytes().decode(), tensors=tensors, **facts)
+
+
+def save(folder: Path, checkpoint: Checkpoint) -> None:
+    """The one before it is kept, so that at every moment one good checkpoint is on disk."""
+    with writing(folder / PREVIOUS):
+        if (folder / LATEST).exists():
+            (folder / LATEST).replace(folder / PREVIOUS)
+    checkpoint.write(folder / LATEST)
+
+
+def load(folder: Path) -> Checkpoint | None:
+    """The newest good checkpoint. A damaged one is set aside."""
+    for path in (folder / LATEST, folder / PREVIOUS):
+        if not path.exists():
+            continue
+        try:
+            return Checkpoint.read(path)
+        except archive.Damaged as error:
+            aside = path.with_suffix(".damaged")
+            warn(f"{error}. It is set aside as {aside.name}, and the work since the last good one is lost.")
+            with writing(aside):
+                path.replace(aside)
+    return None
+
+
+def drop_previous(folder: Path) -> None:
+    if (folder / LATEST).exists():
+        (folder / PREVIOUS).unlink(missing_ok=True)

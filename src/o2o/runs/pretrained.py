@@ -1,0 +1,89 @@
+"""The pretraining cache. An entry is a run's checkpoint at the end of its offline phase."""
+
+import hashlib
+import inspect
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import torch
+from filelock import FileLock, Timeout
+
+from o2o.config import RunSettings
+from o2o.console import say, warn
+from o2o.plan import digest
+from o2o.runs.archive import Damaged
+from o2o.runs.checkpoint import Checkpoint
+from o2o.storage import cache_root, writing
+
+# What an offline phase runs, from reading a file to evaluating the policy.
+_LEARNING_CODE = ("agents", "nn", "data", "envs", "training", "rng.py", "engine.py")
+
+
+class Entry:
+    def __init__(self, run: RunSettings, data_sha256: str, agent: type, device_type: str) -> None:
+        key = {
+            "node": run.algo.offline,
+            "scaling": [run.algo.normalize, run.algo.reward_scale],
+            "data": data_sha256,
+            "env": run.env.model_dump(mode="json"),
+            "seed": run.seed,
+            "steps": run.offline.steps,
+            "batch_size": run.batch_size,
+            # The entry holds the phase's metrics too.
+            "records": [run.eval.offline_every, run.eval.episodes, run.log.every],
+            "arithmetic": [device_type, run.tf32, str(torch.__version__)],
+            "code": code_version(agent),
+        }
+        self.path = cache_root() / "pretrained" / f"{digest(key)[:32]}.safetensors"
+
+    @contextmanager
+    def owned(self, while_waiting: Callable[[], None]) -> Iterator[None]:
+        """Jobs that start together pretrain once: the others wait here, then find the entry."""
+        lock = FileLock(self.path.with_suffix(".lock"))
+        waited = False
+        with writing(self.path):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            while not lock.is_locked:
+                try:
+                    lock.acquire(timeout=0.5)
+                except Timeout:
+                    if not waited:
+                        say("Waiting for another job, which is doing this pretraining.")
+                    waited = True
+                    while_waiting()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def read(self) -> Checkpoint | None:
+        if not self.path.exists():
+            return None
+        try:
+            return Checkpoint.read(self.path)
+        except Damaged as error:
+            warn(f"{error}, so this pretraining is done again.")
+            return None
+
+
+@cache
+def code_version(agent: type) -> str:
+    """A hash of the learning code, and of the files that define a user's agent and its bases."""
+    package = Path(__file__).parents[1]
+    parts = [package / part for part in _LEARNING_CODE]
+    files = [file for part in parts for file in (sorted(part.rglob("*.py")) if part.is_dir() else [part])]
+    code = hashlib.sha256(b"".join(file.read_bytes() for file in files))
+    for base in agent.__mro__:
+        if base.__module__.partition(".")[0] not in ("o2o", "torch", "builtins"):
+            code.update(_source(base))
+    return code.hexdigest()
+
+
+def _source(kind: type) -> bytes:
+    try:
+        return Path(inspect.getfile(kind)).read_bytes()
+    except (OSError, TypeError):  # typed into a notebook: each definition counts as new code
+        return uuid.uuid4().bytes

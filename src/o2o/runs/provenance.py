@@ -1,0 +1,45 @@
+"""What a run was made with: versions, commit and hardware."""
+
+import json
+import os
+import platform
+import shutil
+import subprocess
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+_PACKAGES = {"o2o", "torch", "numpy", "gymnasium", "mujoco", "minari", "hydra-core"}
+
+
+def provenance(**execution: Any) -> dict[str, Any]:
+    installed = (found for name in sorted(_PACKAGES) for found in metadata.distributions(name=name))
+    return {
+        "started": datetime.now(UTC).isoformat(timespec="seconds"),
+        "python": platform.python_version(),
+        "versions": {package.name: package.version for package in installed},
+        "commit": _commit(),
+        "system": platform.platform(),
+        "cpu": _processor(),
+        "cores": os.cpu_count(),
+        **execution,
+    }
+
+
+def _commit() -> str | None:
+    """Of the checkout, with "-dirty" after an edit; or of the git URL that pip installed from."""
+    checkout = Path(__file__).parents[3]
+    if (checkout / ".git").exists() and shutil.which("git"):
+        command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+        return subprocess.run(command, cwd=checkout, capture_output=True, text=True).stdout.strip() or None
+    for package in metadata.distributions(name="o2o"):
+        return json.loads(package.read_text("direct_url.json") or "{}").get("vcs_info", {}).get("commit_id")
+    return None
+
+
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.processor())

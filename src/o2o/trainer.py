@@ -1,0 +1,150 @@
+"""The one trainer: offline, then online, for every algorithm and for any number of members."""
+
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+
+from o2o.agents.base import Agent
+from o2o.agents.build import check, resolve
+from o2o.config import RunSettings
+from o2o.console import say
+from o2o.data import sources
+from o2o.engine import Engine, usable_cores
+from o2o.errors import Interrupted, O2OError
+from o2o.plan import group_key
+from o2o.runs.folder import Result, RunFolder
+from o2o.runs.pretrained import Entry
+from o2o.runs.provenance import provenance
+from o2o.training.member import Member
+from o2o.training.offline import Offline
+from o2o.training.online import Online
+from o2o.training.phase import Context, Phase
+from o2o.training.signals import Stop
+from o2o.training.tasks import load_tasks
+from o2o.training.timers import Timers
+
+THREADS_PER_MEMBER = 4  # more than this, and a member's 256×256 products are too small to share
+
+
+def train(runs: Sequence[RunSettings]) -> list[Result]:
+    """Train what is left of each run, as few groups as possible, and return their results in order."""
+    for run in {group_key(run): run for run in runs}.values():
+        check(run)
+        Engine(run.device)
+    groups: dict[str, dict[int, RunSettings]] = {}
+    for i, run in enumerate(map(sources.resolve, runs)):
+        groups.setdefault(group_key(run), {})[i] = run
+    results: dict[int, Result] = {}
+    for group in groups.values():
+        results |= zip(group, _train_group(list(group.values())), strict=True)
+    return [results[i] for i in range(len(runs))]
+
+
+def _train_group(runs: list[RunSettings]) -> list[Result]:
+    run, timers = runs[0], Timers()
+    engine = Engine(run.device, run.cuda_graphs)
+    threads = run.threads
+    if threads == "auto":
+        threads = 1 if engine.on_gpu else min(usable_cores(), THREADS_PER_MEMBER * len(runs))
+    with ExitStack() as stack:
+        with _leaving_tracebacks(runs):
+            tasks, datasets = load_tasks(runs, engine.device)
+        folders = [stack.enter_context(RunFolder(run)) for run in runs]
+        members = [Member(*parts) for parts in zip(runs, tasks, folders, strict=True)]
+        todo = _alive(members)
+        if len(todo) < len(members):
+            say(f"Already finished: {len(members) - len(todo)} of {len(members)} runs.")
+        if todo:
+            context = Context(run, engine, datasets, timers, stack.enter_context(Stop()))
+            stack.enter_context(engine.session(threads, run.tf32))
+            stack.enter_context(_recording_failure(todo))
+            made_with = provenance(device=engine.describe(), threads=threads, members=len(todo))
+            for member in todo:
+                member.start(made_with)
+            _train_members(context, todo)
+    return [member.result for member in members if member.result]
+
+
+def _train_members(context: Context, members: list[Member]) -> None:
+    run = context.run
+    _pretrain(context, [member for member in members if member.reached.get("offline", 0) < run.offline.steps])
+    if run.online.steps:
+        _catch_up(Online, context, members, -run.online.warmup, run.online.steps)
+    context.timers.switch("saving")
+    for member in _alive(members):
+        member.folder.write_json("timings.json", context.timers.seconds)
+        member.finish()
+
+
+def _pretrain(context: Context, members: list[Member]) -> None:
+    if not members or context.run.algo.offline is None:
+        return
+    agent, _ = resolve(context.run.algo.offline, Agent, "algo.offline")
+    device = context.engine.device.type
+    entries = {member: Entry(member.run, member.task.data["sha256"], agent, device) for member in members}
+    with ExitStack() as locks:
+        # In one order for every job, so that no two wait for each other.
+        for _, entry in sorted({entry.path: entry for entry in entries.values()}.items()):
+            locks.enter_context(entry.owned(while_waiting=context.stop.check))
+        missing = []
+        for member, entry in entries.items():
+            if cached := entry.read():
+                member.adopt(cached)
+            else:
+                missing.append(member)
+        if len(missing) < len(members):
+            say(f"Pretraining taken from the cache: {len(members) - len(missing)} of {len(members)} runs.")
+        _catch_up(Offline, context, missing, 0, context.run.offline.steps)
+        for member in _alive(missing):
+            member.load().write(entries[member].path)
+
+
+def _catch_up(phase: type[Phase], context: Context, members: list[Member], first: int, last: int) -> None:
+    """Train to `last`. Members that resume from different steps join up: those behind go first."""
+
+    def step(member: Member) -> int:
+        return member.reached.get(phase.name, first)
+
+    while behind := [member for member in _alive(members) if step(member) < last]:
+        context.stop.check()
+        start, until, *_ = sorted({*map(step, behind), last})
+        if start > first:
+            say(f"Resuming the {phase.name} phase from step {start:,}.")
+        phase(context, [member for member in behind if step(member) == start], start).train(until)
+
+
+def _alive(members: list[Member]) -> list[Member]:
+    return [member for member in members if member.result is None]
+
+
+@contextmanager
+def _recording_failure(members: list[Member]) -> Iterator[None]:
+    """Say in each unfinished member's folder how it ended, as far as the disk still allows."""
+    try:
+        yield
+    except (Interrupted, KeyboardInterrupt):
+        for member in _alive(members):
+            with suppress(O2OError):
+                member.end("interrupted")
+        raise
+    except Exception as error:
+        cause = str(error) if isinstance(error, O2OError) else f"{type(error).__name__}: {error}"
+        for member in _alive(members):
+            with suppress(O2OError):
+                member.folder.write("traceback.txt", "".join(traceback.format_exception(error)))
+                member.end("failed", cause)
+        raise
+
+
+@contextmanager
+def _leaving_tracebacks(runs: list[RunSettings]) -> Iterator[None]:
+    """For a crash before training. Bad input has its message, and leaves no folder behind."""
+    try:
+        yield
+    except O2OError:
+        raise
+    except Exception as error:
+        for run in runs:
+            with suppress(O2OError), RunFolder(run) as folder:
+                folder.write("traceback.txt", "".join(traceback.format_exception(error)))
+        raise

@@ -1,0 +1,1 @@
+"""The parts of the trainer: members, their data, the learner, the actor and the two phases."""
