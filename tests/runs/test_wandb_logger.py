@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
@@ -41,7 +42,8 @@ def fake_wandb(monkeypatch):
         nothing = lambda *args, **kwargs: None  # noqa: E731
         return SimpleNamespace(url="URL", define_metric=nothing, log=nothing, summary={}, finish=nothing)
 
-    fake.login, fake.init = login, init
+    service = SimpleNamespace(inform_finish=lambda _: None)
+    fake.login, fake.init, fake.setup = login, init, lambda: SimpleNamespace(ensure_service=lambda: service)
     monkeypatch.setitem(sys.modules, "wandb", fake)
     monkeypatch.delenv("O2O_OFFLINE")
     return fake
@@ -127,6 +129,36 @@ def test_training_neither_waits_for_wandb_nor_ends_with_it(tmp_path, fake_wandb,
     logger.finish(outcome())
     assert waited == [True]
     assert capsys.readouterr().err.count("service died") == 1
+
+
+class Refusing(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.send_error(401)
+
+
+def test_a_run_that_the_server_refuses_is_logged_offline_under_its_own_id(tmp_path, request):
+    script = (
+        "import sys, pathlib; from o2o.runs import wandb_logger;"
+        "from tests.runs.test_wandb_logger import outcome, settings;"
+        "wandb_logger.why_offline = lambda: None;"
+        "logger = wandb_logger.WandbLogger(settings(wandb={'mode': 'auto'}), pathlib.Path(sys.argv[1]));"
+        "logger.log({'phase': 'online', 'step': 1}); logger.finish(outcome())"
+    )
+    with ThreadingHTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        login = {"WANDB_BASE_URL": f"http://127.0.0.1:{server.server_port}", "WANDB_API_KEY": "0" * 40}
+        printed = subprocess.check_output(
+            [sys.executable, "-c", script, tmp_path],
+            cwd=request.config.rootpath,
+            env=os.environ | login | {"HOME": str(tmp_path)},
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        server.shutdown()
+    assert "the server did not take a run" in printed
+    (segment,) = segments(tmp_path)
+    assert (segment.rows, segment.exit_code) == ([{"online/step": 1}], 0)
+    assert segment.id == (tmp_path / "wandb" / "id").read_text()
 
 
 def test_disabled_imports_nothing_and_writes_nothing(tmp_path, request):

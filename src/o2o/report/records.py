@@ -82,7 +82,6 @@ def read_folder(folder: Path) -> Run:
 
     unit = "return" if config["env"].get("min_return") is None else "score"
     finished = result["status"] == "finished"
-    # While a finished run is being extended, its config is ahead of its result.
     ended, data, wanted = result if finished else {}, result.get("data") or {}, config["data"]
     outcome = Outcome(
         name=folder.resolve().name,
@@ -129,7 +128,7 @@ def _read_curves(path: Path, outcome: Outcome) -> dict[tuple[str, str], Curve]:
             row = json.loads(line)
             phase, step = row["phase"], int(row["step"])
             for key, name in keys.items():
-                if step <= budget[phase] and row.get(key) is not None and math.isfinite(row[key]):
+                if 0 <= step <= budget[phase] and row.get(key) is not None and math.isfinite(row[key]):
                     curves.setdefault((phase, name), {})[step] = float(row[key])
         except (ValueError, KeyError, TypeError, OverflowError):
             continue  # a line that is being written, or that a kill cut short

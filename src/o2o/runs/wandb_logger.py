@@ -172,6 +172,10 @@ def start(settings: WandbSettings, folder: Path, **identity: Any) -> Any:
             remote = init("online")
         except wandb.Error as error:
             reason = _process.server_error = f"the server did not take a run ({error})"
+            if (
+                "id" in identity
+            ):  # a failed start leaves its id in use, and wandb has no public way to free it
+                wandb.setup().ensure_service().inform_finish(identity["id"])
         else:
             say(f"W&B: {remote.url}")
             return remote
