@@ -3,8 +3,10 @@
 import ctypes
 import os
 import platform
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 
@@ -27,6 +29,8 @@ def usable_cores() -> int:
 
 class Engine:
     def __init__(self, device: str = "cpu", cuda_graphs: bool = True) -> None:
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
+            raise O2OError(f"device={device} should be auto, cpu, cuda or cuda:N.")
         if device == "auto":
             device = "cuda" if gpu_count() else "cpu"
         if device != "cpu" and int(device.partition(":")[2] or 0) >= gpu_count():
@@ -64,6 +68,7 @@ class Engine:
             torch.set_flush_denormal(False)
 
 
+@cache
 def _keep_freed_memory() -> None:
     """glibc gives an update's activations back to the kernel and faults them in again for the next."""
     if platform.libc_ver()[0] == "glibc":
