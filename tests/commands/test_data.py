@@ -10,7 +10,7 @@ from o2o.commands.data import app
 from o2o.config import EnvSettings
 from o2o.data import d4rl, lookup, minari_sets, replica, sources
 from o2o.errors import O2OError
-from tests.data.datasets import assert_same, load, logged, minari_dataset, save, without
+from tests.data.datasets import assert_same, load, logged, minari_dataset, run, save, without
 from tests.data.loopback import serving
 
 
@@ -175,3 +175,18 @@ def test_collect_is_seeded_and_counts_episodes(damper):
     assert (rows.actions != -rows.obs[:, 2:] / 8).all()
     assert_same(named("same-v0"), named("a.h5"))
     assert named("other.h5").returns.tolist() != named("a.h5").returns.tolist()
+
+
+def test_a_policy_trained_on_minari_collects_in_that_datasets_task():
+    from o2o.policy import load_policy
+    from o2o.trainer import train
+
+    minari_dataset()
+    tiny = ["offline.steps=2", "online.steps=0", "algo.offline.hidden=[16]", "eval.episodes=1", "device=cpu"]
+    (result,) = train([run("data=minari", "data.id=test/swing-v0", "wandb.mode=disabled", *tiny)])
+    assert (result.status, result.offline_score) == ("finished", None)
+    o2o_data("collect", result.folder, "test/again-v0", "--episodes", 2, "--no-explore")
+    rows = named("test/again-v0").transitions
+    np.testing.assert_allclose(rows.actions, load_policy(result.folder)(rows.obs), atol=1e-5)
+    env, _ = sources.settle(*lookup.identify("test/again-v0"))
+    assert (len(rows), env.id, env.kwargs) == (8, "Pendulum-v1", {"g": 5.0})

@@ -72,16 +72,15 @@ def test_the_environment_is_the_datasets_with_nothing_of_d4rls(overrides, capsys
     task.reset(seed=0)
     np.testing.assert_array_equal(task.step(first.actions[0])[0], first.observations[1])
     said = capsys.readouterr().err
-    assert said.count("no reference returns") == 1
+    assert env.score(0) is None
     assert ("env=hopper-medium is ignored" in said) == ("env=hopper-medium" in overrides)
 
 
-def test_reference_returns_score_0_and_100_and_the_users_settings_win(capsys):
+def test_reference_returns_score_0_and_100_and_the_users_settings_win():
     minari_dataset(ref_min_score=-31.7, ref_max_score=-0.3)
     assert [resolved().env.score(value) for value in (-31.7, -0.3)] == [0, 100]
     env = resolved("env.min_return=0", "env.max_return=2", "env.max_episode_steps=9", "+env.kwargs.g=1").env
     assert (env.score(1), env.max_episode_steps, env.kwargs) == (50, 9, {"g": 1})
-    assert "reference" not in capsys.readouterr().err
 
 
 def test_without_an_environment_it_trains_offline_within_its_own_bounds():

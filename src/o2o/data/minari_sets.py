@@ -108,12 +108,6 @@ def own_env(dataset_id: str, env: EnvSettings, needs_simulator: bool) -> EnvSett
             values["action_low"], values["action_high"] = bounds
     if values["min_return"] is None:
         values["min_return"], values["max_return"] = metadata.references() or (None, None)
-    if values["min_return"] is None and values["id"] is not None:
-        _warn_once(
-            f"{dataset_id} has no reference returns, so raw returns are reported. "
-            "For scores, give env.min_return and env.max_return.",
-            root(),
-        )
     return check(EnvSettings, values, "env")
 
 
@@ -136,7 +130,10 @@ def _warn_once(message: str, _where: Path) -> None:
 
 
 def _metadata(data: Path) -> Metadata:
-    return parse(json.loads((data / "metadata.json").read_bytes()))
+    try:
+        return parse(json.loads((data / "metadata.json").read_bytes()))
+    except json.JSONDecodeError as error:
+        raise O2OError(f"its metadata.json is not JSON ({error}).") from error
 
 
 def _simulator(dataset_id: str, metadata: Metadata, needed: bool) -> dict:
