@@ -1,6 +1,7 @@
 """`python -m o2o.run`: train one setting or, with `-m`, a sweep."""
 
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -58,9 +59,10 @@ def _reported() -> Iterator[None]:
     except O2OError as error:
         stderr.print(f"Error: {error}", style="bold red")
         sys.exit(1)
-    except Stopped as stopped:
-        say(f"Stopped by {stopped.signal.name}. Repeat the same command to resume.")
-        sys.exit(128 + stopped.signal)
+    except (Stopped, KeyboardInterrupt) as stopped:
+        number = getattr(stopped, "signal", signal.SIGINT)
+        say(f"Stopped by {number.name}. Repeat the same command to resume.")
+        sys.exit(128 + number)
 
 
 if __name__ == "__main__":

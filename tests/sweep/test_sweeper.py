@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from o2o import trainer
@@ -80,6 +81,15 @@ def test_one_bad_job_stops_the_sweep_before_any_starts(arguments, message, group
     assert call(*SWING, "-m", *arguments.split()) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line and not groups and not list(Path().iterdir())
+
+
+def test_a_finished_sweep_notices_that_its_file_has_changed(capsys):
+    rows = {"observations": np.eye(3), "next_observations": np.eye(3), "actions": np.zeros((3, 1))}
+    sweep = ["-m", *SWING, "algo=awac", "offline.steps=2", "algo.offline.hidden=[8]", "seed=0,1"]
+    for last_reward, code in ((2, 0), (2, 0), (5, 1)):
+        np.savez("mine.npz", **rows, rewards=[0, 1, last_reward], terminals=[False, False, True])
+        assert call(*sweep, "data=file", "data.path=mine.npz") == code
+    assert "The data has changed" in capsys.readouterr().err
 
 
 def test_each_failure_is_in_its_folder_at_once_and_in_the_summary(monkeypatch, capsys):
