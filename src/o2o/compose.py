@@ -97,7 +97,8 @@ def _explain(error: Exception) -> str:
             "Write key=value. A value with = , ( or a non-ASCII letter in it needs quotes: \"key='a,b'\"."
         )
     if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
-        return _no_such_option(*error.missing_cfg_file.rsplit("/", 1), list(error.options))
+        group, _, name = error.missing_cfg_file.rpartition("/")
+        return _no_such_option(group, name, list(error.options))
     if isinstance(error, OmegaConfBaseException):
         return f"Bad setting {error.full_key}: {_first_line(error)}."
     if isinstance(error, yaml.YAMLError):

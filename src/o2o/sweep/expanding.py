@@ -29,7 +29,7 @@ def expand(loader: ConfigLoader, master: DictConfig, arguments: list[str]) -> li
     typed = _axes(loader, arguments)
     planned: list[Planned] = []
     experiments = typed.get("experiment", [])
-    for experiment in experiments or [None]:
+    for experiment in experiments or [""]:
         config = loader.load_sweep_config(master, [experiment]) if len(experiments) > 1 else master
         stored = [f"{key}={value}" for key, value in (config.hydra.sweeper.params or {}).items()]
         axes = _axes(loader, stored) | typed
