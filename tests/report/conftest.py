@@ -1,9 +1,7 @@
 import pytest
-import typer
 from typer.testing import CliRunner
 
-from o2o.commands.dashboard import dashboard
-from o2o.commands.report import report
+from o2o.cli import app
 
 
 @pytest.fixture
@@ -12,9 +10,6 @@ def o2o(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("WANDB_DATA_DIR", "WANDB_CACHE_DIR"):
         monkeypatch.setenv(name, str(tmp_path / name.lower()))
-    app = typer.Typer()
-    app.command()(report)
-    app.command()(dashboard)
 
     def run(*words):
         result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)

@@ -15,8 +15,8 @@ from rich.console import Console
 
 from o2o.errors import O2OError
 from o2o.report import document, formats
-from o2o.report.comparisons import printable
 from o2o.report.discovery import find_runs
+from o2o.report.labels import printable
 from tests.report.synthetic import write_run
 
 TABLES = Path("report/replica_1000_200")
@@ -46,6 +46,7 @@ def test_compact_results_give_the_same_report_byte_for_byte(o2o, runs):
     assert made == contents("again")
     assert made[Path("file_1000_200/curves.png")].startswith(b"\x89PNG")
     assert made[Path("file_1000_200/traces-drb-tdc.pdf")].startswith(b"%PDF")
+    assert b"ab" * 32 in made[Path("index.html")]  # the data's hash
     links = re.findall(r'(?:src|href)="([^"]*)"', made[Path("index.html")].decode())
     assert {link[:5] for link in links if link[0] != "#"} == {"data:"}
 

@@ -1,12 +1,12 @@
 """The pooling rules: which runs share a table, a column and a row. Only seeds are ever averaged."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from o2o.plan import digest
+from o2o.report.labels import printable, slugify, tell_apart
 from o2o.report.records import Outcome, Run
 
 # In the order of the columns: baselines first, as in the paper.
@@ -68,6 +68,17 @@ class Comparison:
         return next(runs for (_, other), runs in self.cells.items() if other == method)[0].outcome
 
     @property
+    def details(self) -> list[tuple[str, dict[str, Any]]]:
+        """Everything behind each column's and each row's label."""
+        found = [(method.label, _hyperparameters(self.example(method))) for method in self.methods]
+        for dataset in self.datasets:
+            row = [run.outcome for method in self.methods for run in self.runs(dataset, method)]
+            outcome = max(row, key=lambda outcome: outcome.sha256 is not None)
+            data = outcome.model_dump(include={"data", "rows", "sha256"}, exclude_none=True)
+            found.append((dataset, _task(outcome) | data))
+        return found
+
+    @property
     def outcomes(self) -> list[Outcome]:
         return [run.outcome for runs in self.cells.values() for run in runs]
 
@@ -85,7 +96,7 @@ class Comparison:
         """The part of a caption that every table and figure shares."""
         seeds = ", ".join(map(str, self.seeds))
         episodes = sorted({str(outcome.settings.get("eval.episodes")) for outcome in self.outcomes})
-        parts = [f"{self.title}; seeds {seeds}; {' or '.join(episodes)} episodes an evaluation."]
+        parts = [f"{self.title}; seeds: {seeds}; episodes per evaluation: {' or '.join(episodes)}."]
         if names := sorted({outcome.data for outcome in self.outcomes if outcome.data}):
             parts.append(f"Data: {printable(', '.join(names))}.")
         for method in self.methods:
@@ -95,14 +106,6 @@ class Comparison:
             elif outcome.offline_steps != self.offline_steps:
                 parts.append(f"{method.label} has no offline updates.")
         return " ".join(parts)
-
-
-def printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else " " for letter in text)
-
-
-def slugify(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-")[:60]
 
 
 def without_repeats(runs: Iterable[Run]) -> tuple[list[Run], list[str]]:
@@ -167,7 +170,7 @@ def _task(outcome: Outcome) -> dict[str, Any]:
     return {"env.name": outcome.env, **{k: v for k, v in outcome.settings.items() if k.startswith("env.")}}
 
 
-def hyperparameters(outcome: Outcome) -> dict[str, Any]:
+def _hyperparameters(outcome: Outcome) -> dict[str, Any]:
     return {key: value for key, value in outcome.settings.items() if not key.startswith("env.")}
 
 
@@ -177,8 +180,8 @@ def _methods(runs: Sequence[Run]) -> list[Method]:
         name = NAMES.get(o.algo, o.algo)
         names.append(name if o.ablation == "none" else f"{name} ({o.ablation})")
         own = {"algo": o.algo, "data": o.source, "offline.steps": o.offline_steps}
-        settings.append(hyperparameters(o) | own)
-    labels = _tell_apart(names, settings)
+        settings.append(_hyperparameters(o) | own)
+    labels = tell_apart(names, settings)
     return [Method(r.outcome.algo, r.outcome.ablation, label) for r, label in zip(runs, labels, strict=True)]
 
 
@@ -189,40 +192,12 @@ def _datasets(runs: Sequence[Run]) -> list[list[str]]:
     named = [o for o in outcomes if o.sha256 or digest(_task(o)) not in hashed]
     identities = [_task(o) | {"rows": o.rows, "sha256": (o.sha256 or "")[:8]} for o in named]
     rows: dict[str, dict[str | None, str]] = defaultdict(dict)
-    for o, label in zip(named, _tell_apart([o.env for o in named], identities), strict=True):
+    for o, label in zip(named, tell_apart([o.env for o in named], identities), strict=True):
         rows[digest(_task(o))][o.sha256] = label
     return [
         [rows[digest(_task(o))][o.sha256]] if o.sha256 else list(rows[digest(_task(o))].values())
         for o in outcomes
     ]
-
-
-def _tell_apart(names: Sequence[str], settings: Sequence[Mapping[str, Any]]) -> list[str]:
-    """Each name, followed by the settings in which the bearers of that name differ."""
-    variants: dict[str, dict[str, Mapping[str, Any]]] = defaultdict(dict)
-    for name, values in zip(names, settings, strict=True):
-        variants[printable(name)][digest(values)] = values
-    labels = {}
-    for name, group in variants.items():
-        keys = sorted({key for values in group.values() for key in values})
-        differing = [key for key in keys if len({digest(v.get(key)) for v in group.values()}) > 1]
-        # The online agent follows the offline one, so that one override shows up in both.
-        twins = {key: key.replace("algo.online.", "algo.offline.") for key in differing}
-        shown = [
-            key
-            for key, twin in twins.items()
-            if key == twin or any(v.get(key) != v.get(twin) for v in group.values())
-        ]
-        for key, values in group.items():
-            said = [f"{k.removeprefix('algo.')}={values[k]}" for k in shown if values.get(k) is not None]
-            text = printable(", ".join(said))
-            labels[name, key] = f"{name} [{text}]" if text else name
-        for key in group:
-            # Long lists of differences give way to a hash, which the page explains.
-            same = [other for other in group if labels[name, other] == labels[name, key]]
-            if len(same) > 1 or len(labels[name, key]) > len(name) + 60:
-                labels |= {(name, other): f"{name} [{other[:6]}]" for other in same}
-    return [labels[printable(name), digest(values)] for name, values in zip(names, settings, strict=True)]
 
 
 def _column_order(method: Method) -> tuple[int, str, bool, str]:

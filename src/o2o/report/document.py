@@ -11,9 +11,10 @@ from rich.console import Console
 
 from o2o.errors import O2OError
 from o2o.report import formats
-from o2o.report.comparisons import Comparison, compare, hyperparameters, printable
+from o2o.report.comparisons import Comparison, compare
 from o2o.report.embedding import tsne
 from o2o.report.figures import figures
+from o2o.report.labels import printable
 from o2o.report.records import Run
 from o2o.report.style import Picture, house_style, looks
 from o2o.report.tables import Table, tables
@@ -73,9 +74,11 @@ def assemble(
 
 def show(report: Report, console: Console) -> None:
     for section in report.sections:
-        console.print(f"\n{section.comparison.protocol}", style="bold underline", soft_wrap=False)
-        for table in section.tables:
+        console.print(f"\n{section.comparison.title}", style="bold underline", soft_wrap=False)
+        final, *others = section.tables
+        for table in [*others, final]:  # what comes last stays on the screen
             formats.print_table(table, console)
+        console.print(f"\n{section.comparison.protocol}", soft_wrap=False)
     console.print(f"\n{report.summary}")
     for note in report.notes:
         console.print(note, style="yellow")
@@ -85,7 +88,7 @@ def as_html(report: Report) -> str:
     templates = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     templates.filters["base64"] = lambda data: base64.b64encode(data).decode()
     page = templates.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
-    return page.render(report=report, hyperparameters=hyperparameters)
+    return page.render(report=report)
 
 
 def as_markdown(report: Report) -> str:

@@ -8,7 +8,8 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from o2o.report.comparisons import Comparison, Method, slugify
+from o2o.report.comparisons import Comparison, Method
+from o2o.report.labels import slugify
 from o2o.report.records import TRACES, Curve
 from o2o.report.style import DASHES, Looks, Picture, legend, panels, render
 from o2o.report.tables import Table, count
