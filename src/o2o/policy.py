@@ -1,24 +1,51 @@
-"""A trained policy on its own: the acting networks, the state normaliser and the action bounds."""
+"""A trained policy on its own: the acting networks, the state normaliser and the action bounds.
 
+People share policy files, so one is read as data: nothing that it names is imported, run or opened.
+"""
+
+import re
 import sys
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import torch
+import yaml
+from pydantic import Field
 from torch import Tensor, nn
 
 from o2o import config
-from o2o.agents.base import Agent
-from o2o.agents.build import build_agent, resolve
+from o2o.agents.base import ActorCriticSettings, Agent
+from o2o.agents.build import resolve
 from o2o.config import EnvSettings, Node
 from o2o.data.scaling import Scaling
 from o2o.envs.spaces import Spaces
 from o2o.errors import O2OError
+from o2o.nn import Spec
 from o2o.nn.state import State, restore
 from o2o.runs import archive
 
 FILE = "policy.safetensors"
+MAX_CRITIC_WEIGHTS = 200_000_000  # 500 critics of three 256-wide layers have a third of this
+
+
+class Origin(config.Settings):
+    """The run that a policy came from. Its seed and episodes fix the run's evaluation episodes."""
+
+    algo: str
+    ablation: str
+    seed: config.Integer
+    source: str
+    offline_steps: config.Count
+    online_steps: config.Count
+    episodes: Annotated[config.Integer, Field(ge=1, le=config.MAX_EVAL_EPISODES)]
+
+
+class _Facts(config.Settings):
+    agent: Node
+    env: EnvSettings
+    origin: Origin | None = None
 
 
 class Controller(nn.Module):
@@ -79,32 +106,104 @@ def save_policy(
     }
     edges = {"obs_mean": scaling.obs_mean, "obs_std": scaling.obs_std, "low": spaces.low, "high": spaces.high}
     tensors |= {name: torch.tensor(value, dtype=torch.float32) for name, value in edges.items()}
-    archive.write(folder / FILE, "policy", {"agent": node, "env": env.model_dump(mode="json")}, tensors)
+    facts = _Facts(agent=node, env=env, origin=_origin(folder))
+    archive.write(folder / FILE, "policy", facts.model_dump(mode="json"), tensors)
 
 
-def load_controller(path: str | Path) -> tuple[Controller, EnvSettings]:
+def _origin(folder: Path) -> Origin | None:
+    if not (folder / "config.yaml").is_file():
+        return None
+    run = config.check(config.RunSettings, yaml.safe_load((folder / "config.yaml").read_bytes()))
+    return Origin(
+        algo=run.algo.name,
+        ablation=run.ablation,
+        seed=run.seed,
+        source=run.data.source,
+        offline_steps=run.offline.steps,
+        online_steps=run.online.steps,
+        episodes=run.eval.episodes,
+    )
+
+
+class Saved(NamedTuple):
+    file: Path
+    controller: Controller
+    env: EnvSettings  # as the file states it: `o2o.envs.trust.check` it before making it
+    origin: Origin | None
+
+
+def read_policy(path: str | Path) -> Saved:
     path = Path(path).expanduser()
     file = path / FILE if path.is_dir() else path
     if not file.is_file():
-        raise O2OError(f"There is no policy at {file}. A run writes its own when it finishes.")
-    facts, tensors = archive.read(file, "policy")
-    module = str(facts["agent"].get("_target_")).replace(":", ".").rpartition(".")[0]
-    if module not in sys.modules:  # importing it would run what a file names
-        raise O2OError(
-            f"{file} needs an agent from the module {module}. If you trust it, import it first; "
-            f"on the command line, add --import {module}."
-        )
-    obs_dim = len(tensors["obs_mean"])
+        inside = next(path.glob(f"*/{FILE}"), None)
+        hint = f"Name one run, such as {inside.parent}." if inside else "A run writes its own when it ends."
+        raise O2OError(f"There is no policy at {file}. {hint}")
     try:
-        controller = Controller(
-            build_agent(facts["agent"], "online", [(0, "")], obs_dim, len(tensors["low"])), obs_dim
-        )
-        restore(controller, tensors)
+        stated, tensors = archive.read(file, "policy")
+    except (KeyError, ValueError, RecursionError) as error:
+        raise O2OError(f"{file} is damaged (its description is not JSON)") from error
+    try:
+        if not isinstance(stated, dict):
+            raise O2OError("its description names no agent.")
+        facts = config.check(_Facts, stated)
+        return Saved(file, _rebuild(facts.agent, tensors), facts.env, facts.origin)
     except O2OError as error:
         raise O2OError(f"Cannot load {file}: {error}") from error
-    return controller, config.check(EnvSettings, facts["env"], "env")
 
 
 def load_policy(path: str | Path) -> Policy:
     """The final policy of the run folder `path`, or the policy file `path`."""
-    return Policy(*load_controller(path))
+    saved = read_policy(path)
+    return Policy(saved.controller, saved.env)
+
+
+def _rebuild(node: Node, tensors: State) -> Controller:
+    kind = _imported_agent(node.get("_target_"))
+    cfg = config.check(kind.Settings, {k: v for k, v in node.items() if k != "_target_"}, "agent")
+    for name in ("obs_mean", "obs_std", "low", "high"):
+        if name not in tensors or tensors[name].ndim != 1 or not len(tensors[name]):
+            raise O2OError(f"it has no vector {name}.")
+    obs_dim, act_dim = len(tensors["obs_mean"]), len(tensors["low"])
+    if isinstance(cfg, ActorCriticSettings):
+        _check_sizes(cfg, obs_dim, act_dim, sum(tensor.numel() for tensor in tensors.values()))
+    controller = Controller(kind(Spec(obs_dim, act_dim, [torch.Generator()]), cfg), obs_dim)
+    restore(controller, tensors)
+    for name, value in controller.state_dict().items():
+        if not value.isfinite().all():
+            raise O2OError(f"its {name} holds NaN or infinity.")
+    if (controller.obs_std <= 0).any() or (controller.low > controller.high).any():
+        raise O2OError("its normaliser or its action bounds are impossible.")
+    return controller
+
+
+def _imported_agent(target: Any) -> type[Agent]:
+    """Only looks into modules that are loaded: even `getattr` on one can import another."""
+    if not (isinstance(target, str) and re.fullmatch(r"\w+([.:]\w+){1,20}", target)):
+        raise O2OError(f"{target!r} does not name an agent's class.")
+    parts = re.split("[.:]", target)
+    for cut in range(len(parts) - 1, 0, -1):
+        found: Any = sys.modules.get(".".join(parts[:cut]))
+        for name in parts[cut:]:
+            found = getattr(found, "__dict__", {}).get(name)
+        if isinstance(found, type) and issubclass(found, Agent):
+            return found
+    module = target.partition(":")[0] if ":" in target else target.rpartition(".")[0]
+    if module in sys.modules:
+        raise O2OError(f"{target} is not an agent here. It may be from a newer version of {parts[0]}.")
+    raise O2OError(
+        f"it needs an agent from the module {module}. If you trust it, import it first; "
+        f"on the command line, add --import {module}."
+    )
+
+
+def _check_sizes(cfg: ActorCriticSettings, obs_dim: int, act_dim: int, stored: int) -> None:
+    """Before anything is allocated. An agent builds its critics too, although most files hold none."""
+    actor = sum(n_in * n_out for n_in, n_out in pairwise([obs_dim, *cfg.hidden, act_dim]))
+    if actor > max(stored, 100_000):  # a small network is built, for a message that names the layer
+        raise O2OError(f"hidden={cfg.hidden} needs {actor:,} weights, and it holds {stored:,}.")
+    if cfg.critics * (actor + act_dim * cfg.hidden[0]) > MAX_CRITIC_WEIGHTS:
+        raise O2OError(
+            f"{cfg.critics} critics with hidden={cfg.hidden} are above the limit of "
+            f"{MAX_CRITIC_WEIGHTS:,} weights."
+        )

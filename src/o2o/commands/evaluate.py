@@ -1,0 +1,142 @@
+"""`o2o evaluate`."""
+
+import json
+import math
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from o2o.commands.policy_options import Imports, Overwrite, Run, TrustTask, destination
+from o2o.console import say, stdout, warn
+from o2o.errors import O2OError
+
+if TYPE_CHECKING:
+    from o2o.config import EnvSettings
+    from o2o.envs.video import Camera
+    from o2o.evaluation import Rollouts
+    from o2o.policy import Saved
+
+SOURCES = {
+    "d4rl": "d4rl (D4RL's v2 file)",
+    "replica": "replica (not D4RL's data)",
+    "none": "none (trained online only)",
+}
+
+
+def evaluate(
+    run: Run,
+    file: Annotated[Path | None, Argument(help="The GIF for --video; by default, RUN/rollout.gif.")] = None,
+    episodes: Annotated[int | None, Option(min=1, max=1000, help="By default, as many as the run's.")] = None,
+    seed: Annotated[int | None, Option(help="Picks the start states; by default, the run's own.")] = None,
+    explore: Annotated[bool, Option("--explore", help="Act with the policy's exploration noise.")] = False,
+    video: Annotated[bool, Option("--video", help="Also draw the first episode; needs no display.")] = False,
+    frames: Annotated[int, Option(min=1, max=5000, help="The most frames that the video has.")] = 300,
+    as_json: Annotated[bool, Option("--json", help="Print JSON, with every episode's return.")] = False,
+    imports: Imports = None,
+    trust_task: TrustTask = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Score a saved policy, by default on its run's own evaluation episodes."""
+    if file and not video:
+        raise O2OError(f"Give one run. A second name, here {file}, is the file for --video.")
+    target = destination(file, run, "rollout.gif", [".gif"], overwrite) if video else None
+
+    from o2o.envs import trust
+    from o2o.evaluation import action_rule, roll_out
+    from o2o.policy import read_policy
+
+    trust.import_modules(imports or [])
+    saved = read_policy(run)
+    trust.check(saved.env, trust_task)
+    camera = _camera(saved.env, imports or []) if video else None
+
+    own = (saved.origin.seed, saved.origin.episodes) if saved.origin else (0, 10)
+    seed, episodes = own[0] if seed is None else seed, episodes or own[1]
+    rollouts = roll_out(saved, seed, episodes, explore)
+    mean = float(rollouts.returns.mean())
+    as_in_the_run = saved.origin is not None and (seed, episodes) == own
+    facts = {
+        "policy": str(saved.file),
+        "origin": saved.origin.model_dump() if saved.origin else None,
+        "env": saved.env.name,
+        "task": saved.env.id,
+        "actions": action_rule(saved.controller, explore),
+        "seed": seed,
+        "returns": rollouts.returns.tolist(),
+        "return": mean,
+        "score": saved.env.score(mean),
+        "recorded_return": _recorded(saved) if as_in_the_run and not explore else None,
+    }
+    if as_json:
+        stdout.print(json.dumps(facts, indent=2))
+    else:
+        for label, text in _lines(saved, rollouts, facts, as_in_the_run).items():
+            stdout.print(f"{label:<10}" + "".join(c if c.isprintable() else "?" for c in text))
+    if camera and target:
+        _film(camera, rollouts, frames, target)
+
+
+def _lines(saved: "Saved", rollouts: "Rollouts", facts: dict[str, Any], own: bool) -> dict[str, str]:
+    origin, returns, recorded = saved.origin, rollouts.returns, facts["recorded_return"]
+    lines = {"policy": str(saved.file)}
+    if origin:
+        algo = origin.algo if origin.ablation == "none" else f"{origin.algo} ({origin.ablation})"
+        steps = f"{origin.offline_steps:,} offline and {origin.online_steps:,} online steps"
+        lines["trained"] = f"{algo} on {saved.env.name}, seed {origin.seed}, {steps}"
+    spread = ""
+    if len(returns) > 1:
+        spread = f" (sd {returns.std(ddof=1):.4g}, from {returns.min():.6g} to {returns.max():.6g})"
+    lines |= {
+        "data": SOURCES.get(origin.source, origin.source) if origin else "not recorded in this file",
+        "task": f"{saved.env.id}" + (f" with {saved.env.kwargs}" if saved.env.kwargs else ""),
+        "actions": facts["actions"],
+        "episodes": f"{len(returns)}, " + ("the run's own" if own else f"from seed {facts['seed']}"),
+        "return": f"{facts['return']:.6g}{spread}",
+        "score": "none: no reference returns" if facts["score"] is None else f"{facts['score']:.1f}",
+    }
+    if recorded is not None:
+        same = math.isclose(recorded, facts["return"], rel_tol=1e-6)
+        verdict = "reproduced" if same else "not reproduced (other hardware or versions can do that)"
+        lines["recorded"] = f"return {recorded:.6g}, {verdict}"
+    return lines
+
+
+def _recorded(saved: "Saved") -> float | None:
+    """The final return, if the policy is still in its run's folder."""
+    from o2o.policy import FILE
+
+    try:
+        record = json.loads(saved.file.with_name("result.json").read_bytes())
+        return float(record["final_return"]) if saved.file.name == FILE else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def _camera(env: "EnvSettings", imports: list[str]) -> "Camera | None":
+    from o2o.envs.video import CannotDraw, find_camera
+
+    try:
+        return find_camera(env, imports)
+    except CannotDraw as error:
+        warn(
+            f"There will be no video, and the scores are the same without it: {str(error).rstrip('.')}. "
+            "With no display, MuJoCo needs EGL (Debian: libegl1, libegl-mesa0, libgl1-mesa-dri) or OSMesa."
+        )
+        os.environ.pop("MUJOCO_GL", None)  # with a backend that is not there, even importing MuJoCo fails
+        return None
+
+
+def _film(camera: "Camera", rollouts: "Rollouts", frames: int, target: Path) -> None:
+    from o2o.envs.video import CannotDraw
+
+    say("Drawing the first episode...")
+    try:
+        count, replayed = camera.film(rollouts.first_seed, rollouts.first_actions, frames, target)
+    except CannotDraw as error:
+        warn(f"There is no video: {error}")
+        return
+    say(f"Wrote {target} ({count} frames, return {replayed:.6g})")
+    if not math.isclose(replayed, rollouts.returns[0], rel_tol=1e-6):
+        warn("The task does not repeat an episode from its seed, so the video is not the scored one.")

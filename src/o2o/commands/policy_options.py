@@ -1,0 +1,30 @@
+"""What the commands that read a policy have in common."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from o2o.errors import O2OError
+
+Run = Annotated[Path, Argument(help="A run folder or a policy file.")]
+Imports = Annotated[
+    list[str] | None,
+    Option("--import", metavar="MODULE", help="Import a module that defines the policy's agent or task."),
+]
+TrustTask = Annotated[
+    bool, Option("--trust-task", help="Pass the task all its stored arguments, file names included.")
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace FILE if it exists.")]
+
+
+def destination(file: Path | None, run: Path, default: str, suffixes: list[str], overwrite: bool) -> Path:
+    """`file`, or `default` in the run's folder or beside the policy file, under that file's own name."""
+    run = run.expanduser()
+    beside = run / default if run.is_dir() else run.with_suffix(Path(default).suffix)
+    path = file.expanduser() if file else beside
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise O2OError(f"{path} should be a file that ends in {' or '.join(suffixes)}.")
+    if path.exists() and not overwrite:
+        raise O2OError(f"{path} already exists. Choose another name, or replace it with --overwrite.")
+    return path

@@ -1,0 +1,61 @@
+"""What a shared policy file may say about its task, and the modules that the user vouches for."""
+
+import importlib
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from o2o.config import EnvSettings
+from o2o.errors import O2OError
+
+MAX_WHOLE_NUMBER = 100_000  # a larger size or time limit could exhaust memory or never end
+
+
+def import_modules(names: Sequence[str]) -> None:
+    """They may lie in the working folder, as they may for `python -m o2o.run`."""
+    here = str(Path.cwd())
+    for name in names:
+        sys.path.append(here)
+        try:
+            importlib.import_module(name)
+        except Exception as error:  # a user's module may fail in any way
+            raise O2OError(f"Cannot --import {name}: {type(error).__name__}: {error}.") from error
+        finally:
+            sys.path.remove(here)
+
+
+def check(env: EnvSettings, trust_task: bool = False) -> None:
+    """A file can only choose among registered tasks, and pass them numbers of a sane size."""
+    if env.id is None:
+        raise O2OError("This policy was trained with no simulator, so it has no task to act in.")
+    if not re.fullmatch(r"(\w+(\.\w+)*:)?[\w./-]+", env.id):
+        raise O2OError(f"The policy names the task {env.id!r}, which is not a Gymnasium id.")
+    module = env.id.rpartition(":")[0]
+    if module and module not in sys.modules:  # Gymnasium would import it
+        raise O2OError(
+            f"The policy needs a task from the module {module}. If you trust it, add --import {module}."
+        )
+    if trust_task:
+        return
+    for key, given in [*env.kwargs.items(), ("max_episode_steps", env.max_episode_steps)]:
+        for value in _leaves(given):
+            if isinstance(value, str):
+                danger = "text could name a file or code"
+            elif isinstance(value, int) and abs(value) > MAX_WHOLE_NUMBER:
+                danger = f"whole numbers above {MAX_WHOLE_NUMBER:,} could exhaust this machine"
+            else:
+                continue
+            raise O2OError(
+                f"The policy passes {env.id} { ({key: given})!r}, and {danger}. Its arguments are "
+                f"{env.kwargs!r}. If you trust them, add --trust-task."
+            )
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    else:
+        yield value

@@ -1,0 +1,132 @@
+"""An episode as a GIF. A child process replays its actions and draws, since a GL driver can crash."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from o2o.config import EnvSettings
+from o2o.envs.make import make, spaces_in
+from o2o.envs.trust import import_modules
+from o2o.errors import O2OError
+from o2o.storage import atomic
+
+PIXELS = 320
+MAX_FPS = 25
+PROBE_SECONDS = 120
+
+
+class CannotDraw(O2OError):
+    """The child process failed. The text is its reason."""
+
+
+@dataclass(frozen=True)
+class Camera:
+    env: EnvSettings
+    imports: Sequence[str]
+    backend: str | None  # MUJOCO_GL
+
+    def film(self, seed: int, unit_actions: np.ndarray, frames: int, target: Path) -> tuple[int, float]:
+        """Write the episode's first `frames` frames. Returns how many there were, and its return."""
+        picture, count, episode_return = self.draw(seed, unit_actions.tolist(), frames)
+        with atomic(target) as scratch:
+            scratch.write_bytes(picture)
+        return count, episode_return
+
+    def draw(
+        self, seed: int, actions: list[list[float]], frames: int, timeout: int | None = None
+    ) -> tuple[bytes, int, float]:
+        variables = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+        variables |= {"MUJOCO_GL": self.backend} if self.backend else {}
+        job = {"env": self.env.model_dump(mode="json"), "seed": seed, "actions": actions, "frames": frames}
+        with TemporaryDirectory() as scratch:
+            try:
+                child = subprocess.run(
+                    [sys.executable, "-P", "-m", __name__, scratch, *self.imports],
+                    input=json.dumps(job),
+                    capture_output=True,
+                    text=True,
+                    errors="replace",
+                    env=variables,
+                    timeout=timeout,
+                )
+            except subprocess.TimeoutExpired as error:
+                raise CannotDraw(f"no frame after {timeout} s") from error
+            answer = Path(scratch, "answer.json")
+            if not answer.exists():
+                raise CannotDraw(f"the renderer crashed with status {child.returncode}")
+            said = json.loads(answer.read_text())
+            if "error" in said:
+                raise CannotDraw(said["error"])
+            return Path(scratch, "video.gif").read_bytes(), said["frames"], said["return"]
+
+
+def find_camera(env: EnvSettings, imports: Sequence[str]) -> Camera:
+    """The first backend that draws a frame. With no display, MuJoCo does not fall back by itself."""
+    backends: list[str | None] = [None]
+    if sys.platform == "linux" and not os.environ.get("MUJOCO_GL"):
+        has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+        backends = [None, "egl", "osmesa"] if has_display else ["egl", "osmesa"]
+    failures = []
+    for backend in backends:
+        camera = Camera(env, imports, backend)
+        try:
+            camera.draw(0, [], 1, PROBE_SECONDS)
+        except CannotDraw as error:
+            failures.append(error)
+        else:
+            return camera
+    raise failures[0]
+
+
+def _replay(env: EnvSettings, seed: int, actions: np.ndarray, frames: int, target: Path) -> dict[str, Any]:
+    from PIL import Image
+
+    with closing(make(env)) as plain:
+        size = {"width": PIXELS, "height": PIXELS} if hasattr(plain.unwrapped, "mujoco_renderer") else {}
+    with closing(make(env, render_mode="rgb_array", **size)) as task:
+        spaces, fps = spaces_in(task), task.metadata.get("render_fps") or MAX_FPS
+        stride = math.ceil(fps / MAX_FPS)
+
+        def picture() -> Image.Image:
+            pixels = task.render()
+            if not isinstance(pixels, np.ndarray):
+                raise O2OError(f"{env.id} draws no rgb_array")
+            return Image.fromarray(pixels)
+
+        task.reset(seed=seed)
+        pictures, episode_return = [picture()], 0.0
+        for step, action in enumerate(actions, 1):
+            _, reward, terminated, truncated, _ = task.step(spaces.from_unit(action))
+            episode_return += np.asarray(reward).item()
+            ended = terminated or truncated
+            if len(pictures) < frames and (step % stride == 0 or ended):
+                pictures.append(picture())
+            if ended:
+                break
+    pictures[0].save(target, save_all=True, append_images=pictures[1:], duration=1000 * stride / fps, loop=0)
+    return {"frames": len(pictures), "return": episode_return}
+
+
+def _serve(folder: str, *imports: str) -> None:
+    job = json.load(sys.stdin)
+    try:
+        import_modules(imports)
+        env, actions = EnvSettings(**job["env"]), np.array(job["actions"], np.float32)
+        answer = _replay(env, job["seed"], actions, job["frames"], Path(folder, "video.gif"))
+    except Exception as error:  # GL, the task and the user's modules each fail in their own way
+        answer = {"error": " ".join(str(error).split()) or type(error).__name__}
+    Path(folder, "answer.json").write_text(json.dumps(answer))
+
+
+if __name__ == "__main__":
+    _serve(*sys.argv[1:])
