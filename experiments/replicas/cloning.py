@@ -5,15 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 from torch import Tensor, nn
 
 from o2o.data.replica.behaviour import Behaviour
 
 CREDIT = "Fitted to rows of D4RL v2 (Fu, Kumar, Nachum, Tucker and Levine, 2020), CC BY 4.0."
-JITTER = (
-    0.1  # noise on the scaled states; without it the fit learns the rows' own noise, and samples too little
-)
 
 
 @dataclass(frozen=True)
@@ -49,6 +46,8 @@ class Clone(nn.Module):
         actions = np.concatenate([episode.actions for episode in episodes])
         self.shift, self.scale = obs.mean(axis=0), obs.std(axis=0)
         self.levels = np.zeros(1, np.float32)
+        self.noise = 1.0  # the share of the fitted deviation that is sampled
+        self.real_obs = obs
         row_levels = np.repeat(levels or [0.0] * len(episodes), [len(episode.obs) for episode in episodes])
         self.real_inputs = self.inputs(obs, row_levels)
         self.real_targets = torch.from_numpy(np.arctanh(actions.clip(-0.9999, 0.9999)))  # before the tanh
@@ -61,17 +60,16 @@ class Clone(nn.Module):
         mean, log_deviation = self.net(inputs).chunk(2, dim=-1)
         return torch.distributions.Normal(mean, log_deviation.clamp(max=2).exp(), validate_args=False)
 
-    def imitation_loss(self) -> Tensor:
-        rows = torch.randint(len(self.real_inputs), (256,))
-        inputs = self.real_inputs[rows]
-        return -self(inputs + JITTER * torch.randn_like(inputs)).log_prob(self.real_targets[rows]).mean()
-
-    def fit(self, steps: int = 6000) -> "Clone":
+    def fit(self, steps: int, jitter: float) -> "Clone":
+        """`jitter` is noise on the scaled states, against learning the rows' own noise by heart."""
         optimiser = torch.optim.AdamW(self.parameters(), 2e-3, weight_decay=0.1, fused=True)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
         for _ in range(steps):
+            rows = torch.randint(len(self.real_inputs), (256,))
+            inputs = self.real_inputs[rows]
+            loss = -self(inputs + jitter * torch.randn_like(inputs)).log_prob(self.real_targets[rows]).mean()
             optimiser.zero_grad()
-            self.imitation_loss().backward()
+            loss.backward()
             nn.utils.clip_grad_norm_(self.parameters(), 1.0)
             optimiser.step()
             schedule.step()
@@ -81,6 +79,7 @@ class Clone(nn.Module):
         """The policy as it will be shipped: its weights are rounded to float16."""
         weights = [layer.weight.detach().half().float().numpy() for layer in self.net[::2]]
         biases = [layer.bias.detach().numpy().copy() for layer in self.net[::2]]
+        biases[-1][len(biases[-1]) // 2 :] += np.log(self.noise)
         return Behaviour(self.shift, self.scale, weights, biases, self.levels)
 
     def save(self, path: Path) -> None:
@@ -88,4 +87,4 @@ class Clone(nn.Module):
         arrays = {"shift": policy.shift, "scale": policy.scale, "levels": policy.levels}
         for layer, (weight, bias) in enumerate(zip(policy.weights, policy.biases, strict=True)):
             arrays |= {f"weight{layer}": weight.astype(np.float16), f"bias{layer}": bias}
-        save_file(arrays, path, metadata={"credit": CREDIT})
+        path.write_bytes(save(arrays, metadata={"credit": CREDIT}))

@@ -4,7 +4,6 @@ python -m experiments.replicas.physics FOLDER    (FOLDER holds `{task}-medium-v2
 """
 
 import sys
-import time
 from pathlib import Path
 
 import gymnasium
@@ -34,20 +33,10 @@ def one_step_errors(env: gymnasium.Env, file: Path, count: int) -> tuple[float, 
     return tuple(np.mean(errors, axis=0))
 
 
-def microseconds_per_step(env: gymnasium.Env, steps: int = 10_000) -> float:
-    env.reset(seed=0)
-    actions = np.random.default_rng(0).uniform(-1, 1, (steps, *env.action_space.shape)).astype(np.float32)
-    start = time.process_time()
-    for action in actions:
-        if any(env.step(action)[2:4]):
-            env.reset()
-    return 1e6 * (time.process_time() - start) / steps
-
-
 if __name__ == "__main__":
-    print("| Task | Observation error | Reward error | µs a step |\n|---|---|---|---|")
+    print("| Task | Observation error | Reward error |\n|---|--:|--:|")
     for name in ("HalfCheetah", "Hopper", "Walker2d"):
         for version in (f"{name}-v4", f"{name}-v5", f"o2o.envs:o2o/{name}-D4RL-v0"):
             env = gymnasium.make(version)
             obs, reward = one_step_errors(env, Path(sys.argv[1]) / f"{name.lower()}-medium-v2.npz", 1500)
-            print(f"| `{env.spec.id}` | {obs:.1e} | {reward:.1e} | {microseconds_per_step(env):.0f} |")
+            print(f"| `{env.spec.id}` | {obs:.1e} | {reward:.1e} |")
