@@ -22,9 +22,9 @@ from o2o.config import DataSettings, EnvSettings
 from o2o.data import sources
 
 BLOCK = 4000  # rows in a chunk: four episodes of HalfCheetah's sizes
-LAYOUTS = {  # compressed, with successors
-    "gzip, as D4RL's": (True, True),
-    "gzip, no `next_observations`": (True, False),
+LAYOUTS = {  # compressed as D4RL's files are, with next_observations
+    "gzip": (True, True),
+    "gzip-no-next": (True, False),
     "uncompressed": (False, True),
 }
 
@@ -72,15 +72,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", type=int, default=[2_000_000, 20_000_000])
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--layout", action="append", choices=list(LAYOUTS), help="by default, all")
     options = parser.parse_args()
     print("| File | Rows | Wall: h5py, o2o | Ratio | CPU: h5py, o2o | Ratio | Peak memory | Ratio to data |")
     print("|---|---|---|---|---|---|---|---|")
     fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
     with tempfile.TemporaryDirectory() as folder, fresh:
         path = Path(folder, "data.hdf5")
-        for name, layout in LAYOUTS.items():
+        for name in options.layout or LAYOUTS:
             for rows in options.rows:
-                size = write(path, rows, *layout)
+                size = write(path, rows, *LAYOUTS[name])
                 pairs = [
                     [fresh.submit(measure, reader, path).result() for reader in ("h5py", "o2o")]
                     for _ in range(options.repeats)
