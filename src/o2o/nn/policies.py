@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softplus
 
 from o2o.nn.mlp import MLP, Init, Spec, Vector
 
@@ -70,5 +69,6 @@ class SquashedGaussianPolicy(nn.Module):
         mean, log_std = self.net(obs).squeeze(1).chunk(2, -1)
         log_std = log_std.clamp(-20, 2)
         u = torch.addcmul(mean, log_std.exp(), noise)
-        log_slope = 2 * (math.log(2) - u - softplus(-2 * u))  # log(1 − tanh²u), finite for any u
+        # log(1 − tanh²u), finite for any u. torch's softplus would round by a member's place in the group.
+        log_slope = 2 * (math.log(2) - u.abs() - (-2 * u.abs()).exp().log1p())
         return u.tanh(), (_log_normal(noise, log_std) - log_slope).sum(-1)

@@ -1,0 +1,61 @@
+import importlib
+import sys
+
+import pytest
+
+from o2o.storage import cache_root
+from tests.training import tiny
+
+
+def entries():
+    return sorted(cache_root().glob("pretrained/*.safetensors"))
+
+
+@pytest.mark.parametrize(
+    ("first", "algo", "more"),
+    [("iql", "pex", []), ("td3_bc", "drb_tdc", []), ("drb_tdc", "drb_tdc", ["ablation=[no_drb,no_tdc]"])],
+)
+def test_a_hit_and_a_miss_give_the_same_run(tmp_path, monkeypatch, capsys, first, algo, more):
+    tiny.train(tmp_path, "seed=[1,0]", "online.steps=0", algo=first)
+    (hit,) = tiny.train(tmp_path, *more, algo=algo, out="hit")
+    assert "taken from the cache: 1 of 1" in capsys.readouterr().err
+    assert len(entries()) == 2
+    monkeypatch.setenv("O2O_CACHE", str(tmp_path / "empty"))
+    (miss,) = tiny.train(tmp_path, *more, algo=algo, out="miss")
+    assert "taken from the cache" not in capsys.readouterr().err
+    tiny.assert_same_state(hit.folder, miss.folder)
+    assert tiny.rows(hit.folder) == tiny.rows(miss.folder)
+
+
+def test_exactly_what_the_offline_phase_depends_on_is_a_miss(tmp_path):
+    def pretrains(*more):
+        before = len(entries())
+        tiny.train(tmp_path, "online.steps=0", "offline.steps=2", *more, out=f"runs{before}")
+        return len(entries()) > before
+
+    assert pretrains()
+    for change in ("algo.online.tau=0.1", "online.warmup=3", "algo/sampler=mix", "eval.every=3"):
+        assert not pretrains(change), change
+    changes = ("algo.offline.tau=0.1", "algo.normalize=false", "algo.reward_scale=2", "offline.steps=3")
+    for change in (*changes, "batch_size=8", "seed=1", "tf32=true", "env=hopper-expert", "eval.episodes=2"):
+        assert pretrains(change), change
+    tiny.write_data(tmp_path / "data.npz", seed=1)
+    assert pretrains()
+
+
+def test_an_edit_to_a_users_agent_is_a_miss(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    for number, body in enumerate(["pass", "pass", "edited = True"]):
+        (tmp_path / "edited.py").write_text(f"from o2o.agents import TD3BC\nclass Mine(TD3BC):\n    {body}\n")
+        importlib.invalidate_caches()
+        tiny.train(tmp_path, "algo.offline._target_=edited.Mine", "online.steps=0", out=f"runs{number}")
+        del sys.modules["edited"]
+    assert len(entries()) == 2
+
+
+def test_a_damaged_entry_is_made_again(tmp_path, capsys):
+    (first,) = tiny.train(tmp_path)
+    entries()[0].write_bytes(entries()[0].read_bytes()[:-1])
+    (second,) = tiny.train(tmp_path, out="second")
+    assert "is done again" in capsys.readouterr().err
+    tiny.assert_same_state(first.folder, second.folder)
