@@ -25,15 +25,16 @@ def print_returns() -> None:
     print("| Dataset | Rows | Episodes | Replica | D4RL | Mean off by | Replica's 5%, 50%, 95% |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name in replica.NAMES:
-        returns, real, gap = returns_of(name), "", ""
+        if name.endswith("random"):
+            continue
+        returns, real, gap = returns_of(name), "its two halves", ""
         if name in RETURNS:
             mean, sd = RETURNS[name]
             real, gap = f"{mean} ± {sd}", f"{returns.mean() / mean - 1:+.1%}"
         quantiles = ", ".join(f"{value:.0f}" for value in np.quantile(returns, [0.05, 0.5, 0.95]))
         ours = f"{returns.mean():.0f} ± {returns.std():.0f}"
-        print(
-            f"| {name} | {replica.default_rows(name):,} | {len(returns):,} | {ours} | {real} | {gap} | {quantiles} |"
-        )
+        sizes = f"{replica.default_rows(name):,} | {len(returns):,}"
+        print(f"| {name} | {sizes} | {ours} | {real} | {gap} | {quantiles} |")
 
 
 def unexplained(obs: np.ndarray, actions: np.ndarray) -> float:
