@@ -25,14 +25,16 @@ class DRBTDC(TD3):
     def actor_loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
         cfg = self.cfg
         f = cfg.f_start * torch.exp(-cfg.f_decay * batch.step)  # Eq. 8
-        weight = torch.where(batch.offline, cfg.alpha, f)  # Eq. 4 on B_off, Eq. 7 on B_on
 
         actions = self.actor(batch.obs)
         values = self.policy_value(batch.obs, actions)
         q = values.mean(1)
         scaled_q = q if cfg.q_weight is None else q_scale(values, cfg.q_weight) * q
-        constraint = (weight * (actions - batch.actions).square().mean(2)).mean(1)
+        distance = (actions - batch.actions).square().mean(2)
 
-        loss = -scaled_q + constraint
-        energy = (scaled_q if cfg.scale_energy else q) - constraint  # Eq. 9
+        def constraint(offline_weight: float) -> Tensor:
+            return (torch.where(batch.offline, offline_weight, f) * distance).mean(1)
+
+        loss = -scaled_q + constraint(cfg.alpha)  # Eq. 4 on B_off, Eq. 7 on B_on
+        energy = (scaled_q if cfg.scale_energy else q) - constraint(1.0)  # Eq. 9, which has no α
         return loss, {"actor_loss": loss, "energy": energy, "tdc/f": f.expand_as(loss)}
