@@ -1,0 +1,147 @@
+"""One phase of a run, with the trainer's own learner and actors, on made-up data and no simulator."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from o2o.agents.build import build_agent, build_sampler
+from o2o.config import RunSettings
+from o2o.data.replay import Datasets, Replay, as_rows
+from o2o.data.scaling import Scaling
+from o2o.data.transitions import Transitions
+from o2o.engine import Engine
+from o2o.envs.spaces import Spaces
+from o2o.training.acting import Actor
+from o2o.training.learner import Learner
+
+ROWS = 64  # in each dataset, and in each ring of online rows
+SLOTS = 7  # states acted on at once
+
+
+@dataclass(frozen=True)
+class Data:
+    """The sizes differ from each other, so that a mixed-up axis does not broadcast."""
+
+    obs_dim: int = 5
+    act_dim: int = 4
+    batch_size: int = 16
+    obs: Callable[[np.ndarray], np.ndarray] = np.asarray  # applied to standard normal draws
+    actions: Callable[[np.ndarray], np.ndarray] = np.tanh
+    rewards: Callable[[np.ndarray], np.ndarray] = np.asarray
+    terminal_share: float = 0.2
+
+    def draw(self, rows: int, *seed: int) -> Transitions:
+        rng = np.random.default_rng(seed)
+
+        def normal(*shape: int) -> np.ndarray:
+            return rng.standard_normal((rows, *shape), np.float32)
+
+        return Transitions(
+            obs=self.obs(normal(self.obs_dim)),
+            actions=self.actions(normal(self.act_dim)),
+            rewards=self.rewards(normal()),
+            next_obs=self.obs(normal(self.obs_dim)),
+            terminals=rng.random(rows) < self.terminal_share,
+        )
+
+
+class Rig:
+    """A member for each seed, which also decides its data. Those in `poisoned` hold nothing but NaN."""
+
+    def __init__(
+        self,
+        run: RunSettings,
+        phase: str,
+        seeds: Sequence[int] = (1, 2, 3),
+        *,
+        data: Data = Data(),
+        engine: Engine | None = None,
+        done: int = 0,
+        poisoned: Sequence[int] = (),
+    ) -> None:
+        self.engine = engine = engine or Engine()
+        self.seeds, self.data, self.poisoned, self.online = seeds, data, poisoned, phase == "online"
+        keys, sizes = [(seed, "contract") for seed in seeds], (data.obs_dim, data.act_dim)
+        self.agent = build_agent(getattr(run.algo, phase), phase, keys, *sizes)
+        self.sampler = build_sampler(run.algo.sampler if self.online else None, len(seeds))
+        self.parts = nn.ModuleDict({"agent": self.agent, "sampler": self.sampler or nn.Module()})
+        if self.online and run.algo.offline is not None:
+            with torch.no_grad():
+                self.agent.load_pretrained(
+                    build_agent(run.algo.offline, "offline", keys, *sizes).state_dict()
+                )
+        for value in self.parts.state_dict().values():
+            if value.ndim and value.is_floating_point():
+                value[[m for m, seed in enumerate(seeds) if seed in poisoned]] = torch.nan
+        self.parts.to(engine.device)
+
+        ones = np.ones(data.act_dim, np.float32)
+        self.spaces = Spaces(data.obs_dim, -ones, ones)
+        self.scaling = Scaling(np.zeros(data.obs_dim, np.float32), np.ones(data.obs_dim, np.float32), 1.0)
+        scalings, datasets = [self.scaling] * len(seeds), None
+        if self.sampler or not self.online:
+            datasets = Datasets([(self._draw(seed, ROWS), self.spaces) for seed in seeds], engine.device)
+        capacity = ROWS if self.online else 0
+        self.replay = Replay(datasets, range(len(seeds)), scalings, data.act_dim, capacity, engine.device)
+        while self.online and self.replay.added < ROWS // 4:
+            self._add_row()
+        self.learner = Learner(
+            self.agent,
+            self.sampler,
+            self.replay,
+            engine,
+            keys=keys,
+            phase=phase,
+            batch_size=data.batch_size,
+            updates_per_step=run.algo.updates_per_step if self.online else 1,
+            done=done,
+        )
+        self._actors = [Actor(self.agent, scalings, engine, SLOTS, explore) for explore in (False, True)]
+
+    def _draw(self, seed: int, rows: int, *key: int) -> Transitions:
+        drawn = self.data.draw(rows, seed, rows, *key)
+        if seed not in self.poisoned:
+            return drawn
+        numbers = {name: value * np.nan for name, value in vars(drawn).items() if name != "terminals"}
+        return replace(drawn, **numbers)
+
+    def _add_row(self) -> None:
+        rows = [as_rows(**vars(self._draw(seed, 1, self.replay.added))) for seed in self.seeds]
+        self.replay.add(np.concatenate(rows))
+
+    def train(self, calls: int, updates_each: int = 1) -> None:
+        for _ in range(calls):
+            if self.online:
+                self._add_row()
+            self.learner.update(updates_each)
+
+    def inputs(self, noise_seed: int = 0) -> tuple[np.ndarray, Tensor]:
+        """`[M, SLOTS, ...]` states and noise, which are other ones after every update."""
+        obs = np.stack([self._draw(seed, SLOTS, self.learner.done).obs for seed in self.seeds])
+        rngs = [np.random.default_rng([seed, noise_seed, self.learner.done]) for seed in self.seeds]
+        noise = np.stack([rng.standard_normal((SLOTS, self.agent.act_noise_dim), np.float32) for rng in rngs])
+        return obs, torch.from_numpy(noise)
+
+    def act(self, explore: bool, noise_seed: int = 0) -> Tensor:
+        obs, noise = self.inputs(noise_seed)
+        actions = self._actors[explore](obs.reshape(-1, self.data.obs_dim), noise)
+        return torch.from_numpy(actions).view(len(self.seeds), SLOTS, -1)
+
+    def outcome(self) -> dict[str, Tensor]:
+        """All that training has led to: the state, the metrics since the last call, and actions."""
+        outcome = {name: value.to("cpu", copy=True) for name, value in self.parts.state_dict().items()}
+        outcome |= {name: torch.from_numpy(mean) for name, mean in self.learner.take_metrics().items()}
+        return outcome | {"the evaluation action": self.act(False), "the exploring action": self.act(True)}
+
+    def unregistered(self) -> dict[str, Any]:
+        """The numbers and tensors that the modules hold as plain attributes."""
+        return {
+            f"{path}.{name}": value.detach().clone() if isinstance(value, Tensor) else value
+            for path, module in self.parts.named_modules()
+            for name, value in vars(module).items()
+            if isinstance(value, int | float | Tensor)
+        }

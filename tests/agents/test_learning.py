@@ -1,0 +1,66 @@
+"""Every algorithm learns through the real trainer."""
+
+import json
+
+import numpy as np
+import pytest
+
+import o2o
+from tests.agents.settings import ALGOS, both_phases
+from tests.agents.slider import train
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*maximum and minimum values are equal")
+
+GOOD = -5  # standing still returns -7.5, and the best policy -1.6
+OFFLINE = ("offline.steps=400", "online.steps=0")
+ONLINE = ("offline.steps=1", "online.warmup=100", "online.steps=500")
+TUNED = {
+    "rlpd": ("algo.updates_per_step=4", "online.steps=200", "algo.online.temperature=0.1"),
+    "sac": ("algo.online.temperature=0.1",),
+    # A weaker constraint, since the actions that it holds the policy to are poor ones.
+    "td3_bc": both_phases("td3_bc", exploration_noise=0.5, q_weight=10),
+    "drb_tdc": both_phases("drb_tdc", exploration_noise=0.5, q_weight=10),
+}
+
+
+def evaluations(result):
+    rows = map(json.loads, (result.folder / "metrics.jsonl").read_text().splitlines())
+    return [row["eval/return"] for row in rows if "eval/return" in row]
+
+
+@pytest.mark.parametrize("algo", ["td3_bc", "awac", "iql"])
+def test_learns_from_random_actions_alone(algo, tmp_path):
+    """The offline phases of DRB-TDC and PEX are those of TD3+BC and IQL."""
+    assert train(tmp_path, algo, *OFFLINE, *TUNED.get(algo, ()), episodes=200).final_return > GOOD
+
+
+@pytest.mark.parametrize("algo", ALGOS)
+def test_learns_online_from_an_untrained_start(algo, tmp_path):
+    """The dataset is too small to learn from: one episode, on one side of the goal."""
+    first, *_, last = evaluations(train(tmp_path, algo, *ONLINE, *TUNED.get(algo, ()), episodes=1))
+    assert first < GOOD < last
+
+
+@pytest.mark.parametrize(("algo", "steps", "episodes"), [("iql", OFFLINE, 200), ("td3", ONLINE, 1)])
+def test_the_opposite_reward_teaches_the_opposite(algo, steps, episodes, tmp_path):
+    assert -train(tmp_path, algo, *steps, episodes=episodes, pay=-1).final_return < -7.5
+
+
+def test_actions_are_learnt_in_the_tasks_own_units(tmp_path):
+    """Bounds far from [-1, 1], a pair that coincide, and states far from 0, one of them constant."""
+    task = {"low": [10, 3, -1e6], "high": [50, 3, 0], "shift": 1e4}
+    result = train(tmp_path, "td3_bc", *OFFLINE, *TUNED["td3_bc"], episodes=200, **task)
+    assert result.final_return > GOOD
+    left, right = o2o.load_policy(result.folder)(np.array([[-0.8, 1], [0.8, 1]]) + 1e4)
+    assert 10 <= right[0] < 25 and 35 < left[0] <= 50
+    assert left[1] == right[1] == 3
+
+
+@pytest.mark.parametrize("algo", ALGOS)
+@pytest.mark.parametrize(("pay", "shift"), [(1e9, 1e6), (0, 0)])
+def test_extreme_tasks_train_with_a_batch_of_one(algo, pay, shift, tmp_path):
+    """A loss that is not finite fails the run, and the task refuses an action outside its bounds."""
+    steps = ("offline.steps=4", "online.warmup=2", "online.steps=4", "batch_size=1", "eval.episodes=1")
+    task = {"low": [0.1, 3], "high": [0.3, 3], "pay": pay, "shift": shift}
+    result = train(tmp_path, algo, *steps, episodes=2, **task)
+    assert -25 * pay <= result.final_return <= -0.5 * pay

@@ -1,0 +1,61 @@
+"""Each test of the contract fails for an agent that has the fault it looks for."""
+
+import inspect
+import subprocess
+import sys
+
+import pytest
+
+from o2o.testing import AgentContract
+
+FAULTS = [
+    ("MeanOverMembers", "members_are_independent", "depends on the member's neighbours"),
+    ("ZeroTimesNeighbours", "members_are_independent", "takes NaN"),
+    ("Item", "replay_equals_eager", "reads values on the host"),
+    ("Branch", "replay_equals_eager", "reads values on the host"),
+    ("ToList", "replay_equals_eager", "Tensor.tolist"),
+    ("Mask", "replay_equals_eager", "boolean mask"),
+    ("HostCopy", "replay_equals_eager", "copies from the host"),
+    ("PythonCounter", "replay_equals_eager", "differs when replayed"),
+    ("CountsOnlyCriticSteps", "replay_equals_eager", "differs when replayed"),
+    ("Rebinds", "replay_equals_eager", "differs when replayed"),
+    ("FadingExploration", "replay_equals_eager", "exploring action differs when replayed"),
+    ("PythonCounter", "all_that_changes_is_registered", "agent.calls changes"),
+    ("GlobalRandom", "all_that_changes_is_registered", "must come from `noise`"),
+    ("UnsavedBuffer", "training_goes_on_from_saved_state", "differs after loading"),
+    ("SharedLayer", "state_leads_with_the_member_axis", "agent.encoder.weight"),
+    ("ScalarMetric", "metrics_are_one_number_for_each_member", "The metric reward"),
+    ("NoEnergy", "metrics_are_one_number_for_each_member", "reports_energy"),
+    ("NoisyEvaluation", "evaluation_ignores_noise_and_keeps_to_the_bounds", "ignore noise"),
+    ("Unbounded", "evaluation_ignores_noise_and_keeps_to_the_bounds", "must lie in"),
+    ("ActsWithItsTarget", "saved_policy_acts_as_the_agent", "`acting` must name.*target_actor"),
+    ("DividesByTheSpread", "extreme_data_gives_finite_numbers", "nothing but zeros"),
+]
+
+
+def run_test(agent, name, tmp_path):
+    class Contract(AgentContract):
+        overrides = (
+            "algo=td3",
+            "algo.online.hidden=[8]",
+            f"algo.online._target_=tests.testing.faulty.{agent}",
+        )
+
+    test = getattr(Contract(), f"test_{name}")
+    test("online", *([tmp_path] if "tmp_path" in inspect.signature(test).parameters else []))
+
+
+@pytest.mark.parametrize(("agent", "name", "message"), FAULTS)
+def test_a_fault_is_found_and_named(agent, name, message, tmp_path):
+    with pytest.raises(AssertionError, match=message):
+        run_test(agent, name, tmp_path)
+
+
+@pytest.mark.parametrize("name", sorted({name for _, name, _ in FAULTS}))
+def test_the_same_agent_without_a_fault_passes(name, tmp_path):
+    run_test("Scaled", name, tmp_path)
+
+
+def test_training_needs_no_pytest():
+    code = "import sys, o2o.api, o2o.trainer; sys.exit('pytest' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
