@@ -1,0 +1,112 @@
+"""What surrounds an update on a CPU: start-up, the online phase's time split, two cores, operator counts.
+
+    python experiments/trainer_speed.py [start] [split] [cores] [operators]
+
+It needs an idle Linux machine with two cores, and the joblib extra.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from o2o.bench import workload
+
+RUN = [sys.executable, "-m", "o2o.run"]
+ONE_THREAD = {**os.environ, "OMP_NUM_THREADS": "1"}
+QUIET: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+BARE_LOOP = """
+import time, torch
+a, b, out = torch.randn(3, 256, 256)
+start = time.perf_counter()
+for _ in range(20_000):
+    torch.mm(a, b, out=out)
+print(20_000 / (time.perf_counter() - start))
+"""
+
+
+def start(scratch: Path) -> None:
+    """The default command on a cached dataset of 1M rows, until the first update's row is on disk."""
+    subprocess.run(
+        [sys.executable, "-m", "o2o", "data", "fetch", "hopper-medium", "--source=replica"], check=True
+    )
+    seconds = []
+    for repeat in range(5):
+        out, began = scratch / f"start{repeat}", time.perf_counter()
+        job = subprocess.Popen([*RUN, "data=replica", "log.every=1", f"out={out}"], **QUIET)
+        while not any(path.stat().st_size for path in out.glob("*/metrics.jsonl")):
+            assert job.poll() is None, "the run failed"
+            time.sleep(0.02)
+        seconds.append(time.perf_counter() - began)
+        job.terminate()
+        job.wait()
+    print(f"command to first update: {median(seconds):.1f} s ({min(seconds):.1f} to {max(seconds):.1f})")
+
+
+def split(scratch: Path) -> None:
+    """DRB-TDC's online phase on one core. One evaluation after the first is the paper's 1 in 5,000 steps."""
+    budget = ["offline.steps=0", "online.warmup=100", "online.steps=5000", "env=halfcheetah-medium"]
+    subprocess.run(
+        [*RUN, *budget, "data=short_replica", f"out={scratch}/split"], env=ONE_THREAD, check=True, **QUIET
+    )
+    seconds = json.loads(next(scratch.glob("split/*/timings.json")).read_text())["online"]
+    for activity, spent in sorted(seconds.items(), key=lambda item: -item[1]):
+        print(f"online {activity}: {spent:.2f} s, {100 * spent / sum(seconds.values()):.1f}%")
+
+
+def cores(scratch: Path) -> None:
+    """Updates per second, summed over a sweep's jobs, on one core and on two; bare products likewise."""
+
+    def bare(jobs: int) -> float:
+        command = [sys.executable, "-c", BARE_LOOP]
+        loops = [subprocess.Popen(command, env=ONE_THREAD, stdout=subprocess.PIPE) for _ in range(jobs)]
+        return sum(float(loop.communicate()[0]) for loop in loops)
+
+    def sweep(jobs: int, out: Path) -> float:
+        seeds = ",".join(str(time.time_ns() + job) for job in range(jobs))  # never a cached pretraining
+        budget = ["offline.steps=2000", "online.steps=0", "eval.episodes=1", "log.every=500"]
+        launcher = ["launcher=cores", f"hydra.launcher.n_jobs={jobs}", "wandb.mode=disabled"]
+        command = [*RUN, "-m", "data=short_replica", *budget, *launcher, f"seed={seeds}", f"out={out}"]
+        subprocess.run(command, env=ONE_THREAD, check=True, **QUIET)
+        logs = [path.read_text().splitlines() for path in out.glob("*/metrics.jsonl")]
+        return sum(median(json.loads(line)["time/steps_per_second"] for line in log) for log in logs)
+
+    for repeat in range(2):
+        one, two = (sweep(jobs, scratch / f"cores{repeat}{jobs}") for jobs in (1, 2))
+        print(
+            f"sweep: {one:.0f} and {two:.0f} updates/s, {two / one:.2f}x; bare loops {bare(2) / bare(1):.2f}x"
+        )
+
+
+def operators(scratch: Path) -> None:
+    """What a captured update holds, sampling and metrics included. A view launches no kernel."""
+    counts: Counter[bool] = Counter()
+
+    class Counting(TorchDispatchMode):
+        def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            counts[operator.is_view] += 1
+            return operator(*args, **(kwargs or {}))
+
+    for algo in ("td3_bc", "iql"):
+        for members in (1, 15):
+            run = workload("o2o", algo, members)
+            run(2)
+            counts.clear()
+            with Counting():
+                run(2)
+            print(f"{algo}, {members} members: {counts[False] / 2} operators and {counts[True] / 2} views")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (start, split, cores, operators)}
+    with tempfile.TemporaryDirectory() as folder:
+        for name in sys.argv[1:] or parts:
+            parts[name](Path(folder))
