@@ -74,6 +74,7 @@ def test_experiments_can_be_swept_and_narrowed(capsys):
         ("algo.online.tau=interval(0,1)", "needs a hyperparameter sweeper"),
         ("hydra.sweeper.max_members=0", "hydra.sweeper.max_members=0"),
         ("device=cpu,cuda:99 out=${device}", "device=cuda:99 is not there"),
+        ("out=/dev/null/runs", "Cannot write /dev/null/runs"),
         ("hydra.sweeper.devices=[cpu]", "goes with launcher=gpus"),
     ],
 )

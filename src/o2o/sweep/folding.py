@@ -6,7 +6,7 @@ from collections import defaultdict
 from o2o import plan
 from o2o.config import RunSettings
 
-# On a CPU a member costs as much in a large group as in a small one, and small groups share out better.
+# On a CPU five members get most of what batching gains, and small groups share out better over the cores.
 CPU_MEMBERS = 5
 GPU_MEMBERS = 30
 

@@ -15,6 +15,7 @@ from o2o.console import say, stdout
 from o2o.data import sources
 from o2o.errors import O2OError
 from o2o.runs.folder import Result, finished, folder_of
+from o2o.storage import writing
 from o2o.sweep import launching
 from o2o.sweep.expanding import Planned, expand
 from o2o.sweep.folding import default_cap, fold
@@ -60,6 +61,9 @@ def sweep(
         _print_plan(groups, list(results), [entry.run for entry in asked], overview)
         return []
 
+    for out in {folder.parent for folder in planned}:
+        with writing(out):
+            out.mkdir(parents=True, exist_ok=True)
     say(overview)
     if groups:
         overrides = [planned[folder_of(group[0])].overrides for group in groups]
@@ -77,7 +81,8 @@ def _by_folder(asked: list[Planned], fetch: bool) -> dict[Path, Planned]:
         key = repr((entry.run.env, entry.run.data))
         if key not in settled:
             settled[key] = sources.resolve(entry.run, fetch=fetch)
-        run = entry.run.model_copy(update={"env": settled[key].env, "data": settled[key].data})
+        out = str(Path(entry.run.out).expanduser().absolute())  # a job may start in another directory
+        run = entry.run.model_copy(update={"env": settled[key].env, "data": settled[key].data, "out": out})
         other = planned.setdefault(folder_of(run), replace(entry, run=run))
         if other.run != run:
             raise O2OError(
