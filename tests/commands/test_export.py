@@ -1,0 +1,94 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from o2o import O2OError, load_policy
+from o2o.policy import read_policy
+from tests.commands.saved_runs import ALGOS, STATES, command, trained
+
+# Runs every file in the working folder on all the states, and on the first alone.
+FRESH_PROCESS = """
+import pathlib, sys, numpy
+sys.modules.update(dict.fromkeys(["o2o", *sys.argv[2:]]))
+states = numpy.load("states.npy")
+for file in pathlib.Path().glob(sys.argv[1]):
+    if file.suffix == ".pt2":
+        import torch
+        module = torch.export.load(file).module()
+        act = lambda obs: module(torch.from_numpy(obs)).numpy()
+    else:
+        import onnxruntime
+        session = onnxruntime.InferenceSession(str(file))
+        act = lambda obs: session.run(["action"], {"obs": obs})[0]
+    numpy.save(file.stem, numpy.concatenate([act(states), act(states[:1])]))
+"""
+
+
+def check_in_a_fresh_process(runs, folder, suffix, *absent):
+    for name, run in runs.items():
+        command("export", run, folder / f"{name}{suffix}")
+        content = (folder / f"{name}{suffix}").read_bytes()
+        for private in (folder, Path(__file__).parents[2], Path(torch.__file__).parent, '.py"', ".py\\"):
+            assert str(private).encode() not in content
+    np.save(folder / "states", STATES)
+    subprocess.run([sys.executable, "-I", "-c", FRESH_PROCESS, f"*{suffix}", *absent], cwd=folder, check=True)
+    for name, run in runs.items():
+        expected = load_policy(run)(np.concatenate([STATES, STATES[:1]]))
+        np.testing.assert_allclose(np.load(folder / f"{name}.npy"), expected, atol=2e-5, err_msg=name)
+
+
+def without_simulator(folder):
+    bounds = ("env.action_low=-2", "env.action_high=2")
+    return trained(folder / "logged", "td3_bc", "env.id=null", "online.steps=0", *bounds)
+
+
+def test_every_algorithm_acts_the_same_without_o2o_or_its_data(tmp_path):
+    runs = {algo: trained(tmp_path, algo) for algo in ALGOS} | {"logged": without_simulator(tmp_path)}
+    check_in_a_fresh_process(runs, tmp_path, ".pt2")
+
+    # The comparison would miss a lost part only if that part never mattered.
+    controller = read_policy(runs["pex"]).controller
+    assert controller.obs_mean.min() > 99
+    scaled = ((torch.from_numpy(STATES) - controller.obs_mean) / controller.obs_std)[None]
+    old, new = (
+        2 * actor(scaled)[0].numpy() for actor in (controller.agent.offline_actor, controller.agent.actor)
+    )
+    exported = np.load(tmp_path / "pex.npy")[:-1]
+    took_old, took_new = (np.isclose(exported, actions, atol=1e-5).all(1) for actions in (old, new))
+    assert took_old.any() and took_new.any() and (took_old ^ took_new).all()
+    assert np.abs(exported).max() > 1
+
+
+def test_onnx_acts_the_same_without_torch(tmp_path):
+    pytest.importorskip("onnxruntime")
+    runs = {algo: trained(tmp_path, algo) for algo in ("drb_tdc", "awac", "rlpd")}
+    runs["pex"] = trained(tmp_path, "pex", "algo.offline.layer_norm=true")
+    check_in_a_fresh_process(runs, tmp_path, ".onnx", "torch")
+
+
+def test_onnx_without_the_extra_says_how_to_get_it(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    with pytest.raises(O2OError, match=r"\[onnx\]"):
+        command("export", trained(tmp_path), tmp_path / "p.ONNX")
+    assert not (tmp_path / "p.ONNX").exists()
+
+
+def test_nothing_is_overwritten_unasked(tmp_path):
+    run = trained(tmp_path)
+    (run / "policy.pt2").write_text("mine")
+    with pytest.raises(O2OError, match="already exists"):
+        command("export", run)
+    with pytest.raises(O2OError, match=r"ends in \.pt2 or \.onnx"):
+        command("export", run, run / "policy.safetensors", "--overwrite")
+    assert (run / "policy.pt2").read_text() == "mine"
+    command("export", run / "policy.safetensors", "--overwrite")
+    assert (run / "policy.pt2").read_bytes().startswith(b"PK")
+
+
+def test_a_run_with_no_simulator_cannot_be_evaluated(tmp_path):
+    with pytest.raises(O2OError, match="no simulator"):
+        command("evaluate", without_simulator(tmp_path))
