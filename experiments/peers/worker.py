@@ -1,0 +1,34 @@
+"""Keeps contenders warm. Each line in is a JSON request, and each line out its answer."""
+
+import importlib
+import json
+import os
+import sys
+from importlib.metadata import distributions
+
+import torch
+
+PACKAGES = ("o2o", "d3rlpy", "torchrl", "tensordict", "torch", "numpy", "gymnasium", "mujoco")
+
+
+def main(library: str) -> None:
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # what the libraries print goes to the log
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    module = importlib.import_module(f"with_{library}")
+    versions = {name: found.version for name in PACKAGES for found in distributions(name=name)}
+    workloads = {}
+    for line in sys.stdin:
+        request = json.loads(line)
+        key = tuple(request["contender"])
+        if key not in workloads:
+            workloads[key] = module.workload(*key)
+        if request["core"] is not None:
+            os.sched_setaffinity(0, {request["core"]})
+        seconds, weights = workloads[key](request["count"])
+        print(json.dumps({"seconds": seconds, "weights": weights, "versions": versions}), file=answers)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
