@@ -19,7 +19,7 @@ pathlib.Path("ran").touch()
 class Mine(TD3BC): pass
 gymnasium.register("Mine-v0", "tests.commands.far_task:Far", max_episode_steps=7)
 """
-ACTING = [["evaluate"]]
+ACTING = [["evaluate"], ["collect", "new.npz", "--rows", 3]]
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_an_imported_package_is_no_way_into_its_other_modules(run, tmp_path, mon
 
 
 @pytest.mark.parametrize("words", ACTING)
-@pytest.mark.parametrize("label", ["robot.xml", {"parts": [1, "robot.xml"]}, [10**9]])
+@pytest.mark.parametrize("label", ["robot.xml", {"parts": [1, "robot.xml"]}, {"robot.xml": 1}, [10**9]])
 def test_text_and_huge_numbers_reach_the_task_only_when_trusted(run, label, words):
     rewrite(run, env={"kwargs": {"label": label}})
     with pytest.raises(O2OError, match=r"label.*add --trust-task"):
@@ -123,6 +123,11 @@ def test_a_future_format_damage_and_other_files_get_a_message(run):
         archive.write(file, "policy", facts, {})
         with pytest.raises(O2OError, match=message):
             load_policy(run)
+
+
+def test_collect_refuses_a_task_with_other_actions(run):
+    with pytest.raises(O2OError, match="has 2 actions, and Pendulum-v1 takes 1"):
+        command("collect", rewrite(run, env={"id": "Pendulum-v1"}), "new.npz")
 
 
 def test_stored_names_cannot_steer_the_terminal(run):

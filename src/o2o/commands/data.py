@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.table import Table
 
+from o2o.commands.policy_options import Imports, TrustTask
 from o2o.console import stdout
 from o2o.errors import O2OError
 
@@ -123,6 +124,8 @@ def collect(
     episodes: Annotated[int | None, typer.Option(min=1, help="Whole episodes to record instead.")] = None,
     seed: int = 0,
     explore: Annotated[bool, typer.Option(help="Act with the policy's exploration noise.")] = True,
+    imports: Imports = None,
+    trust_task: TrustTask = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Roll a saved policy out in its task, and write what happens as a dataset."""
@@ -136,9 +139,12 @@ def collect(
     if rows and episodes:
         raise O2OError("Give --rows or --episodes, not both.")
     writers.destination(target, overwrite)
+    from o2o.envs import trust
     from o2o.policy import load_policy
 
+    trust.import_modules(imports or [])
     actor = load_policy(policy)
+    trust.check(actor.env, trust_task)
     rng = np.random.default_rng(derive_seed(seed, "explore")) if explore else None
     most = rows or (MAX_ROWS if episodes else 100_000)
     recording = roll_out(actor.env, lambda obs: actor(obs, rng), most, seed, episodes)

@@ -37,7 +37,10 @@ def collect(
         row = ended = 0
         while row < rows and ended != episodes:
             obs[row] = state
-            actions[row] = act(obs[row])
+            action = act(obs[row])
+            if len(action) != spaces.act_dim:
+                raise O2OError(f"The policy has {len(action)} actions, and {env.id} takes {spaces.act_dim}.")
+            actions[row] = action
             state, reward, terminated, truncated, _ = task.step(actions[row].copy())
             next_obs[row], rewards[row] = state, np.asarray(reward).item()
             if not np.isfinite(next_obs[row].sum() + actions[row].sum() + rewards[row]):

@@ -54,8 +54,10 @@ def check(env: EnvSettings, trust_task: bool = False) -> None:
 
 
 def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
+    if isinstance(value, dict):  # a key that is not a plain word could be a path too
+        value = [*value.values(), *(key for key in value if not key.isidentifier())]
+    if isinstance(value, list):
+        for item in value:
             yield from _leaves(item)
     else:
         yield value
