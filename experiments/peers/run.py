@@ -148,6 +148,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=HERE, help="the folder for results.csv and setup.json")
     parser.add_argument("--seconds", type=float, default=240, help="of timed rounds, after the warm-up")
     parser.add_argument("--algos", nargs="+", choices=OFFLINE + ONLINE, default=OFFLINE + ONLINE)
+    parser.add_argument("--without", nargs="+", choices=PEERS, default=[], help="peers to leave out")
     cores = sorted(os.sched_getaffinity(0))
     parser.add_argument("--core", type=int, choices=cores, default=cores[-1], help="the core to time on")
     parser.add_argument("--same-allocator", action="store_true", help="give the peers o2o's malloc settings")
@@ -156,7 +157,7 @@ def main() -> None:
     args.out.mkdir(parents=True, exist_ok=True)
     install(args.env)
 
-    field = [c for algo in dict.fromkeys(args.algos) for c in contenders(algo)]
+    field = [c for algo in dict.fromkeys(args.algos) for c in contenders(algo) if c.name not in args.without]
     setup = provenance(load_before=round(os.getloadavg()[0], 2), same_allocator=args.same_allocator)
     with ExitStack() as stack:
         founders = {c.process: c for c in field}
@@ -169,7 +170,7 @@ def main() -> None:
         writer.writeheader()
         writer.writerows(rows)
     setup |= {
-        "peer_versions": workers["torchrl"].versions,
+        "peer_versions": next((w.versions for name, w in workers.items() if name != "o2o"), {}),
         "load_after": round(os.getloadavg()[0], 2),
         "work": {"obs": OBS, "actions": ACT, "hidden": HIDDEN, "batch": BATCH, "task": TASK, "threads": 1},
     }
