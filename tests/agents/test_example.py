@@ -39,6 +39,7 @@ def test_it_trains_two_seeds_from_the_command_line(folder, monkeypatch):
         *("-m", "o2o.run", "--config-dir", ".", "algo=crr", "algo.offline.hidden=[8]", "seed=[10,11]"),
         *("env=custom", "env.id=MountainCarContinuous-v0", "env.max_episode_steps=5", "wandb.mode=disabled"),
         *("data=file", "data.path=rows.npz", "offline.steps=4", "online.steps=4", "device=cpu"),
+        "algo.online.samples=2",
     )
     runs = list((folder / "runs").glob("crr_*"))
     assert len(runs) == 2

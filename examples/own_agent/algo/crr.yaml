@@ -15,4 +15,13 @@ offline:
   discount: 0.99
   tau: 0.005
   samples: 4
-online: ${.offline}
+online:
+  _target_: crr.CRR
+  hidden: ${..offline.hidden}
+  critics: ${..offline.critics}
+  layer_norm: ${..offline.layer_norm}
+  actor_lr: ${..offline.actor_lr}
+  critic_lr: ${..offline.critic_lr}
+  discount: ${..offline.discount}
+  tau: ${..offline.tau}
+  samples: ${..offline.samples}
