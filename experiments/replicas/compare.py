@@ -25,9 +25,9 @@ def print_returns() -> None:
     print("| Dataset | Rows | Episodes | Replica | D4RL | Mean off by | Replica's 5%, 50%, 95% |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name in replica.NAMES:
-        if name.endswith("random"):
+        if name.endswith("random"):  # no policy, so nothing to match
             continue
-        returns, real, gap = returns_of(name), "its two halves", ""
+        returns, real, gap = returns_of(name), "medium, then expert", ""
         if name in RETURNS:
             mean, sd = RETURNS[name]
             real, gap = f"{mean} ± {sd}", f"{returns.mean() / mean - 1:+.1%}"
@@ -55,8 +55,8 @@ def print_noise(folder: Path) -> None:
     for name in RETURNS:
         real = np.load(folder / f"{name}-v2.npz")
         obs, actions = real["observations"], real["actions"]
-        with h5py.File(replica.ensure(name)) as file:
-            ours = unexplained(file["observations"][: len(obs)], file["actions"][: len(obs)])
+        with h5py.File(replica.ensure(name, len(obs))) as file:
+            ours = unexplained(file["observations"][:], file["actions"][:])
         print(f"| {name} | {ours:.2f} | {unexplained(obs, actions):.2f} |")
 
 

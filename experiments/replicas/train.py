@@ -38,9 +38,7 @@ RECIPES = {
     ),
     "hopper-medium": Recipe(jitter=0.1),
     "hopper-medium-replay": Recipe(steps=8000),
-    "hopper-expert": Recipe(
-        jitter=0.02, noise=0.85, tuning={"rounds": 40, "limit": 400, "posture": 0.05, "anchor": 0.1}
-    ),
+    "hopper-expert": Recipe(jitter=0.0, noise=0.6),  # with jitter this one falls
     "walker2d-medium": Recipe(noise=0.85),
     "walker2d-medium-replay": Recipe(steps=8000),
     "walker2d-expert": Recipe(noise=0.9),
