@@ -7,13 +7,15 @@ import typer
 from o2o.commands import data
 from o2o.commands.bench import bench
 from o2o.commands.dashboard import dashboard
+from o2o.commands.evaluate import evaluate
+from o2o.commands.export import export
 from o2o.commands.report import report
 from o2o.console import stderr
 from o2o.errors import O2OError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(data.app, name="data")
-for command in (report, dashboard, bench):
+for command in (report, dashboard, evaluate, export, bench):
     app.command()(command)
 
 

@@ -6,9 +6,7 @@ from types import FrameType
 from typing import Any, Self
 
 from o2o.errors import Interrupted
-
-# submitit sends SIGUSR2 before a time limit or a pre-emption. Windows does not have it.
-_SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGUSR2")]
+from o2o.stopping import SIGNALS
 
 
 class Stop:
@@ -18,17 +16,20 @@ class Stop:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            self._before = {number: signal.signal(number, self._note) for number in _SIGNALS}
+            self._before = {number: signal.signal(number, self._note) for number in SIGNALS}
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
         for number, handler in self._before.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        if raised is None:  # a signal during the last writes still stops a sweep
+            self.check()
 
     def _note(self, number: int, _: FrameType | None) -> None:
         if number == self.signal == signal.SIGINT:  # a second Ctrl-C does not wait
             raise KeyboardInterrupt
-        self.signal = number
+        if self.signal != signal.SIGUSR2:  # it asks for a requeue, which a SIGTERM after it must not undo
+            self.signal = number
 
     def check(self) -> None:
         if self.signal is not None:
