@@ -21,13 +21,14 @@ from torchrl.data import Bounded, LazyTensorStorage, ReplayBuffer
 from torchrl.envs import DoubleToFloat, GymEnv, TransformedEnv, set_gym_backend
 
 SPEC = Bounded(-1, 1, (ACT,))
-OPTIONS = {"loss_function": "l2", "deactivate_vmap": True}  # on a CPU, a loop over critics beats vmap
 Update = Callable[[TensorDict, bool], None]  # a batch, and whether a delayed actor is due
 
 
 def workload(name: str, algo: str, members: int) -> Workload:
     build = {"td3_bc": _td3, "td3": _td3, "iql": _iql, "sac": _sac}[algo]
-    policy, update, optimisers = build(algo)
+    compiled = name == "torchrl-compiled"
+    # Eagerly, a loop over the critics is a little faster than vmap. Compiled, it recompiles at every call.
+    policy, update, optimisers = build(algo, {"loss_function": "l2", "deactivate_vmap": not compiled})
     ticks = itertools.cycle([False, True] if build is _td3 else [True])
     buffer = ReplayBuffer(storage=LazyTensorStorage(ROWS), batch_size=BATCH)
     if algo in ("td3_bc", "iql"):
@@ -47,7 +48,7 @@ def workload(name: str, algo: str, members: int) -> Workload:
             buffer.extend(_needed(batch))
     for _ in range(2):  # Adam's state is made outside the compiler
         update(buffer.sample(), next(ticks))
-    update = torch.compile(update) if name == "torchrl-compiled" else update
+    update = torch.compile(update) if compiled else update
 
     def offline(count: int) -> None:
         for tick in itertools.islice(ticks, count):
@@ -96,10 +97,10 @@ def _stochastic(network: nn.Module, distribution: type, **kwargs: Any) -> nn.Mod
     )
 
 
-def _td3(algo: str) -> tuple[nn.Module, Update, list[Any]]:
+def _td3(algo: str, options: dict[str, Any]) -> tuple[nn.Module, Update, list[Any]]:
     actor = TensorDictModule(nn.Sequential(_mlp(OBS, ACT), nn.Tanh()), ["observation"], ["action"])
     kind = objectives.TD3BCLoss if algo == "td3_bc" else objectives.TD3Loss
-    loss = kind(actor, _critic(), action_spec=SPEC, **OPTIONS)
+    loss = kind(actor, _critic(), action_spec=SPEC, **options)
     loss.make_value_estimator(gamma=0.99)
     critic_loss = loss.qvalue_loss if algo == "td3_bc" else loss.value_loss
     targets = objectives.SoftUpdate(loss, tau=0.005)
@@ -116,18 +117,18 @@ def _td3(algo: str) -> tuple[nn.Module, Update, list[Any]]:
     return TensorDictSequential(actor, noise), update, [actor_adam, critic_adam]
 
 
-def _iql(algo: str) -> tuple[nn.Module, Update, list[Any]]:
+def _iql(algo: str, options: dict[str, Any]) -> tuple[nn.Module, Update, list[Any]]:
     network = nn.Sequential(_mlp(OBS, ACT), nn.Tanh(), AddStateIndependentNormalScale(ACT))
     actor = _stochastic(network, modules.IndependentNormal)
     value = modules.ValueOperator(_mlp(OBS, 1), in_keys=["observation"])
-    loss = objectives.IQLLoss(actor, _critic(), value, temperature=3.0, expectile=0.7, **OPTIONS)
+    loss = objectives.IQLLoss(actor, _critic(), value, temperature=3.0, expectile=0.7, **options)
     return actor, *_joint(loss, "loss_value")
 
 
-def _sac(algo: str) -> tuple[nn.Module, Update, list[Any]]:
+def _sac(algo: str, options: dict[str, Any]) -> tuple[nn.Module, Update, list[Any]]:
     network = nn.Sequential(_mlp(OBS, 2 * ACT), NormalParamExtractor())
     actor = _stochastic(network, modules.TanhNormal, tanh_loc=False)
-    return actor, *_joint(objectives.SACLoss(actor, _critic(), action_spec=SPEC, **OPTIONS), "loss_alpha")
+    return actor, *_joint(objectives.SACLoss(actor, _critic(), action_spec=SPEC, **options), "loss_alpha")
 
 
 def _joint(loss: Any, third: str) -> tuple[Update, list[Any]]:
