@@ -15,6 +15,7 @@ from rich.console import Console
 
 from o2o.errors import O2OError
 from o2o.report import document, formats
+from o2o.report.comparisons import without_repeats
 from o2o.report.discovery import find_runs
 from o2o.report.labels import printable
 from tests.report.synthetic import write_run
@@ -81,6 +82,26 @@ def test_a_running_sweep_cut_lines_and_stray_files_do_no_harm(o2o, runs):
         assert words in printed
     (area,) = lines(TABLES / "area.csv")
     assert (area["mean"], area["sd"], area["n"], area["source"]) == ("52.5", "0.0", "2", "replica")
+
+
+def test_a_folder_wins_over_its_compact_copy(o2o, runs):
+    folders = [write_run(runs), write_run(runs, seed=1, status="running")]
+    o2o("report", runs, "--compact", "kept", "--no-figures")
+    (folders[1] / "result.json").write_text(
+        (folders[1] / "result.json").read_text().replace("running", "failed")
+    )
+    kept, _ = without_repeats(find_runs([Path("kept"), runs])[0])
+    assert [(run.folder, run.outcome.status) for run in kept] == list(
+        zip(folders, ["finished", "failed"], strict=True)
+    )
+
+
+def test_no_run_is_passed_over_in_silence(o2o, runs):
+    write_run(runs / "wandb_pilot")
+    (runs / "crashed_seed1").mkdir()
+    (runs / "crashed_seed1" / "traceback.txt").write_text("MemoryError")
+    printed = o2o("report", runs, "--no-figures")
+    assert "Runs: 1 finished. Skipped crashed_seed1: it crashed before training" in printed
 
 
 def test_a_sweep_with_nothing_finished_has_a_report(o2o, runs):

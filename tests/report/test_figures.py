@@ -54,6 +54,7 @@ def test_sum_ablation_and_traces(runs, draw):
     (ablation,) = drawn["ablation-drb-tdc-no_drb"].axes
     assert (ablation.get_title(), heights(ablation)) == ("b", [[10, 20, 30], [7, 8, 9]])
     (traces,) = (figure for name, figure in drawn.items() if name.startswith("traces"))
+    assert [text.get_text() for text in traces.legends[0].texts] == ["a (n=1)"]
     assert [(axes.get_title(), heights(axes)) for axes in traces.axes] == [
         ("Constraint weight f", [[1, 0.5]])
     ]
@@ -67,6 +68,25 @@ def test_an_algorithm_has_one_colour_whatever_stands_beside_it(runs):
     together = style.looks(compare(find_runs([runs])[0]))
     assert together["IQL"] == alone["IQL"]
     assert len({look["color"] for look in together.values()}) == 4
+
+
+def test_an_ablation_has_one_colour_whatever_stands_beside_it(runs):
+    write_run(runs, ablation="no_tdc")
+    alone = style.looks(compare(find_runs([runs])[0]))
+    write_run(runs, ablation="no_drb")
+    write_run(runs, algo="awac", ablation="x")
+    together = style.looks(compare(find_runs([runs])[0]))
+    assert together["DRB-TDC (no_tdc)"] == alone["DRB-TDC (no_tdc)"]
+    assert len({look["color"] for look in together.values()}) == 3
+
+
+def test_offline_only_runs_lead_with_their_curves_and_one_seed_draws_no_interval(runs, monkeypatch):
+    monkeypatch.setattr(figures, "render", lambda *given: style.Picture(*given[2:], b"", b"", 0))
+    for seed, expected in enumerate([["offline-curves"], ["offline-curves", "intervals"]]):
+        write_run(runs, (40 + seed,), seed=seed, extra=[{"phase": "offline", "step": 500, "eval/score": 9}])
+        (comparison,) = compare(find_runs([runs])[0])
+        drawn = figures.figures(comparison, tables(comparison, 100, False), style.looks([comparison]))
+        assert [picture.name for picture in drawn] == expected
 
 
 def test_tsne_keeps_two_distant_clouds_apart():

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+import yaml
 
 from o2o.report.comparisons import compare, without_repeats
 from o2o.report.discovery import find_runs
@@ -72,6 +73,35 @@ def test_means_spreads_totals_and_bold_by_hand(runs):
         (r["x"], r["y"]): (r["value"], r["datasets"]) for r in table_of(comparison, "probability").records
     }
     assert chances == {("PEX", "IQL"): (0.5, 2), ("PEX", "AWAC"): (0.5, 1), ("IQL", "AWAC"): (1, 1)}
+
+
+def test_the_probability_of_improvement_shows_a_missing_seed(runs):
+    for algo, seed in (("iql", 0), ("iql", 1), ("pex", 0)):
+        write_run(runs, algo=algo, seed=seed)
+    (row,) = table_of(comparisons(runs)[0], "probability").rows
+    assert [cell.text for cell in row] == ["PEX", "IQL", "0.50", "1", "n=1/2", "n=2"]
+
+
+def test_offline_only_runs_get_one_score_table_and_offline_published_scores(runs):
+    write_run(runs, (40,), algo="iql")
+    (comparison,) = comparisons(runs)
+    assert [table.name for table in tables(comparison, 100, True)] == ["final", "aggregates"]
+    assert cells(comparison, published=True)["hopper-medium", "IQL (published)"] == "67.5"
+    assert "CORL" in table_of(comparison, published=True).rule
+
+
+def test_the_caption_gives_away_small_data_and_a_changed_task(runs):
+    folder = write_run(runs, source="d4rl")
+    assert "Task settings" not in comparisons(runs)[0].protocol
+    config, result = (yaml.safe_load((folder / name).read_text()) for name in ("config.yaml", "result.json"))
+    config["env"] |= {"max_episode_steps": 20, "kwargs": {"healthy_reward": 9}}
+    result["data"]["rows"] = 1500
+    (folder / "config.yaml").write_text(yaml.safe_dump(config))
+    (folder / "result.json").write_text(json.dumps(result))
+    (comparison,) = comparisons(runs)
+    said = caption(table_of(comparison, published=True), comparison)
+    assert "Rows per dataset: 1,500. Task settings: kwargs.healthy_reward=9, max_episode_steps=20." in said
+    assert "other task settings" in said
 
 
 def test_a_seed_that_no_run_has_shows_when_it_is_expected(runs):

@@ -1,5 +1,6 @@
 """The pooling rules: which runs share a table, a column and a row. Only seeds are ever averaged."""
 
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -92,6 +93,18 @@ class Comparison:
         return f"{source}, {self.offline_steps:,} offline updates, {self.online_steps:,} online steps"
 
     @property
+    def task_settings(self) -> list[str]:
+        """Time limits and arguments given to the tasks. They change a score, but not a dataset's name."""
+        return sorted(
+            {
+                printable(f"{key.removeprefix('env.')}={value}")
+                for outcome in self.outcomes
+                for key, value in outcome.settings.items()
+                if key.startswith(("env.kwargs.", "env.max_episode_steps"))
+            }
+        )
+
+    @property
     def protocol(self) -> str:
         """The part of a caption that every table and figure shares."""
         seeds = ", ".join(map(str, self.seeds))
@@ -99,6 +112,11 @@ class Comparison:
         parts = [f"{self.title}; seeds: {seeds}; episodes per evaluation: {' or '.join(episodes)}."]
         if names := sorted({outcome.data for outcome in self.outcomes if outcome.data}):
             parts.append(f"Data: {printable(', '.join(names))}.")
+        if rows := [outcome.rows for outcome in self.outcomes if outcome.rows]:
+            ends = " to ".join(f"{n:,}" for n in sorted({min(rows), max(rows)}))
+            parts.append(f"Rows per dataset: {ends}.")
+        if given := self.task_settings:
+            parts.append(f"Task settings: {textwrap.shorten(', '.join(given), 160, placeholder=' etc')}.")
         for method in self.methods:
             outcome = self.example(method)
             if outcome.source != self.source:
@@ -117,6 +135,8 @@ def without_repeats(runs: Iterable[Run]) -> tuple[list[Run], list[str]]:
         first = kept.setdefault(digest(identity), run)
         if run.finished and run.outcome.final != first.outcome.final:
             notes.append(f"Two copies of {run.outcome.name} have different scores. The first one counts.")
+        elif run.finished == first.finished and run.folder and not first.folder:
+            kept[digest(identity)] = run  # a folder has the states, and is newer than its compact copy
     return list(kept.values()), notes
 
 

@@ -38,14 +38,16 @@ def _candidates(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
         top = path.parent if path.name in (RUNS, CURVES, "result.json") else path
         for name, children, files in os.walk(top, followlinks=True):
             folder = Path(name)
-            children[:] = sorted(child for child in children if not child.startswith((".", "wandb")))
+            children[:] = sorted(
+                child for child in children if not child.startswith(".") and child != "wandb"
+            )
             if folder.resolve() in seen:
                 children.clear()
                 continue
             seen.add(folder.resolve())
             if RUNS in files:
                 yield folder, True
-            if {"config.yaml", "result.json"} & set(files):
+            if {"config.yaml", "result.json", "traceback.txt"} & set(files):
                 yield folder, False
 
 

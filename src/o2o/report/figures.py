@@ -33,9 +33,10 @@ def figures(comparison: Comparison, tables: Sequence[Table], looks: Looks) -> li
         name = _unused(f"ablation-{slugify(ablated.label)}", number, pictures)
         pictures += _curves(comparison, pair, looks, "online", name, f"Ablation: {ablated.label}", ablated)
     for table in tables:
-        if table.name == "aggregates":
+        if table.name == "aggregates" and any(record["low"] is not None for record in table.records):
             pictures.append(_intervals(comparison, table, looks))
-    pictures += _curves(comparison, main, looks, "offline", "offline-curves", "Offline learning curves")
+    offline = list(_curves(comparison, main, looks, "offline", "offline-curves", "Offline learning curves"))
+    pictures = pictures + offline if comparison.online_steps else offline + pictures
     for number, method in enumerate(methods):
         pictures += _traces(comparison, method, _unused(f"traces-{slugify(method.label)}", number, pictures))
     return pictures
@@ -171,7 +172,7 @@ def _traces(comparison: Comparison, method: Method, name: str) -> Iterator[Pictu
     if not lines:
         return
     keys = list(dict.fromkeys(key for key, _ in lines))
-    shades = colormaps["viridis"](np.linspace(0, 0.85, len(comparison.datasets)))
+    shades = colormaps["viridis"](np.linspace(0, 0.75, len(comparison.datasets)))
     looks = {
         dataset: {"color": shade, "linestyle": ["-", *DASHES[:2]][i % 3], "lw": 1.1}
         for i, (dataset, shade) in enumerate(zip(comparison.datasets, shades, strict=True))
@@ -184,6 +185,7 @@ def _traces(comparison: Comparison, method: Method, name: str) -> Iterator[Pictu
     for axes, key in zip(grid, keys, strict=True):
         axes.set_title(TRACES[key])
         _step_axis(axes, "online")
-    legend(figure, [(dataset, looks[dataset]) for dataset in dict.fromkeys(d for _, d in lines)])
+    seeds = {dataset: len(values) for (_, dataset), (_, values) in lines.items()}
+    legend(figure, [(f"{d} ({count(n, len(comparison.seeds))})", looks[d]) for d, n in seeds.items()])
     rule = "One line for each dataset: the mean over its finished seeds."
     yield render(figure, comparison, name, f"Traces of {method.label}", rule)

@@ -28,6 +28,7 @@ def citation(measure: str, comparison: Comparison) -> str:
     same_online = measure == "offline" or comparison.online_steps == 250_000
     differences = {
         "other data": comparison.source != "d4rl",
+        "other task settings": bool(comparison.task_settings),
         "another budget": comparison.offline_steps != 1_000_000 or not same_online,
     }
     said = " and ".join(what for what, differs in differences.items() if differs)

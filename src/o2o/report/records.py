@@ -71,6 +71,8 @@ class Run:
 
 def read_folder(folder: Path) -> Run:
     """Raises ValueError, KeyError or the like where `folder` only looks like a run's."""
+    if (folder / "traceback.txt").exists() and not (folder / "config.yaml").exists():
+        raise ValueError("it crashed before training, see its traceback.txt")
     config = yaml.safe_load((folder / "config.yaml").read_bytes())
     try:
         result = json.loads((folder / "result.json").read_bytes())

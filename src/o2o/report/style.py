@@ -27,7 +27,12 @@ _ALGORITHMS = {
     "td3": ("#999933", "<"),
     "ddpg": ("#888888", ">"),
 }
-_SPARE = ["#004488", "#882255", "#44AA99", "#DDAA33", "#117733", "#AA4499", "#555555"]
+_ABLATIONS = {
+    ("drb_tdc", "no_drb"): ("#004488", "--", "h"),
+    ("drb_tdc", "no_tdc"): ("#882255", "-.", "p"),
+    ("drb_tdc", "no_drb+no_tdc"): ("#44AA99", ":", "d"),
+}
+_SPARE = ["#AA4499", "#555555", "#117733", "#DDAA33", "#6699CC"]
 DASHES = ["--", "-.", ":"]
 _SETTINGS = {
     "text.parse_math": False,  # a dollar sign in a name is a dollar sign
@@ -61,9 +66,9 @@ def house_style() -> AbstractContextManager[Any]:
 
 
 def looks(comparisons: Iterable[Comparison]) -> Looks:
-    """An algorithm keeps its colour. Its ablations and further variants take spare ones, with dashes."""
+    """An algorithm and the paper's ablations keep their colours. Further variants take spare ones, dashed."""
     chosen: Looks = {}
-    spare = zip(cycle(_SPARE), cycle(DASHES), cycle("hpd8H"))
+    spare = zip(cycle(_SPARE), cycle(DASHES), cycle("8H1234x"))
     for comparison in comparisons:
         taken = set()
         by_size = sorted(comparison.methods, key=comparison.size, reverse=True)
@@ -71,7 +76,9 @@ def looks(comparisons: Iterable[Comparison]) -> Looks:
             if method.label not in chosen:
                 colour, marker = _ALGORITHMS.get(method.algo, ("", ""))
                 dashes = "-"
-                if not colour or method.ablation != "none" or colour in taken:
+                if method.ablation != "none":
+                    colour, dashes, marker = _ABLATIONS.get((method.algo, method.ablation), ("", "", ""))
+                if not colour or colour in taken:
                     colour, dashes, marker = next(spare)
                 chosen[method.label] = {"color": colour, "linestyle": dashes, "marker": marker}
             taken.add(chosen[method.label]["color"])

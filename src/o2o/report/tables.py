@@ -47,14 +47,13 @@ class Measure:
 def tables(comparison: Comparison, dip_steps: int, with_published: bool) -> list[Table]:
     """Every table that has something to show, and always that of the final scores."""
     what, window = comparison.quantity, min(dip_steps, comparison.online_steps)
-    measures = [
-        Measure("final", f"Final {what}", "The last evaluation, not the best", statistics.final),
-        Measure("offline", f"Offline {what}", "The last evaluation of the offline phase", statistics.offline),
-    ]
-    if comparison.online_steps:
+    measures = [Measure("final", f"Final {what}", "The last evaluation, not the best", statistics.final)]
+    if comparison.online_steps:  # without them, the final score is the offline one
+        before = "The last evaluation of the offline phase"
         drop = f"Offline {what} minus the lowest evaluation of the first {window:,} online steps, at least 0"
         height = f"The {what} averaged over the online steps (trapezoid rule)"
         measures += [
+            Measure("offline", f"Offline {what}", before, statistics.offline),
             Measure("improvement", "Improvement", f"Final minus offline {what}", statistics.improvement),
             Measure("dip", "Dip after the switch", drop, partial(statistics.dip, steps=window), min),
             Measure("area", "Area under the online curve", height, statistics.area),
@@ -97,8 +96,9 @@ def _by_dataset(comparison: Comparison, measure: Measure, with_published: bool) 
     best = "lowest" if measure.best is min else "highest"
     rule = f"{measure.meaning}; mean ± sample sd over the n finished seeds"
     rule += f", {best} in bold." if ours > 1 else "."
-    if with_published and (theirs := published.scores(measure.name, comparison)):
-        rule += f" {published.citation(measure.name, comparison)}"
+    like = measure.name if comparison.online_steps else "offline"
+    if with_published and (theirs := published.scores(like, comparison)):
+        rule += f" {published.citation(like, comparison)}"
         for algo, scores in theirs.items():
             blank = {"method": f"{NAMES[algo]} (published)", "n": None, "expected": None}
             pairs = [(dataset, *scores.get(dataset, (None, None))) for dataset in datasets]
@@ -173,7 +173,7 @@ def _aggregates(comparison: Comparison) -> Table:
         ]
     rule = f"Mean and interquartile mean (IQM) of the last evaluation over datasets and seeds. {_BOOTSTRAP}"
     if left_out:
-        rule += f" Left out for lack of a dataset: {', '.join(left_out)}."
+        rule += f" Left out, with no finished run on some dataset: {', '.join(left_out)}."
     title = f"Aggregate final {comparison.quantity}"
     return Table("aggregates", title, rule, ["Method", "Mean", "IQM", "Runs"], rows, [], records)
 
@@ -188,11 +188,15 @@ def _probabilities(comparison: Comparison) -> Table:
             estimate = statistics.probability_of_improvement(
                 *([of[d] for d in shared] for of in (of_x, of_y))
             )
-            rows.append([Cell(x.label), Cell(y.label), _interval(estimate, 2), Cell(str(len(shared)))])
-            records.append({"x": x.label, "y": y.label, **vars(estimate), "datasets": len(shared)})
+            n_x, n_y = (sum(len(of[d]) for d in shared) for of in (of_x, of_y))
+            expected = len(shared) * len(comparison.seeds)
+            sizes = [Cell(str(len(shared))), Cell(count(n_x, expected)), Cell(count(n_y, expected))]
+            rows.append([Cell(x.label), Cell(y.label), _interval(estimate, 2), *sizes])
+            counts = {"datasets": len(shared), "n_x": n_x, "n_y": n_y, "expected": expected}
+            records.append({"x": x.label, "y": y.label, **vars(estimate), **counts})
     rule = (
         "The chance that a run of X has a higher last evaluation than a run of Y, averaged over the "
         f"datasets that both have; a tie counts half. {_BOOTSTRAP}"
     )
-    header = ["X", "Y", "P(X beats Y)", "Datasets"]
+    header = ["X", "Y", "P(X beats Y)", "Datasets", "Runs of X", "Runs of Y"]
     return Table("probability", "Probability of improvement", rule, header, rows, [], records, text_columns=2)
