@@ -104,6 +104,16 @@ def test_no_run_is_passed_over_in_silence(o2o, runs):
     assert "Runs: 1 finished. Skipped crashed_seed1: it crashed before training" in printed
 
 
+def test_a_missing_dip_or_score_comes_with_its_reason(o2o, runs):
+    folder = write_run(runs)
+    assert "No dip" not in o2o("report", runs, "--no-figures", "--dip-steps", 100)
+    printed = o2o("report", runs, "--no-figures", "--dip-steps", 99)
+    assert "no run was evaluated in online steps 1 to 99" in printed
+    assert "no simulator" not in printed
+    (folder / "config.yaml").write_text((folder / "config.yaml").read_text().replace("Task-v0", "null"))
+    assert "no simulator, so nothing was evaluated" in o2o("report", runs, "--no-figures")
+
+
 def test_a_sweep_with_nothing_finished_has_a_report(o2o, runs):
     write_run(runs, status="running", sha=None)
     assert "– (n=0/1)" in o2o("report", runs)

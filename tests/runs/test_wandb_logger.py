@@ -131,6 +131,16 @@ def test_training_neither_waits_for_wandb_nor_ends_with_it(tmp_path, fake_wandb,
     assert capsys.readouterr().err.count("service died") == 1
 
 
+def test_a_run_whose_rows_stopped_still_ends_with_its_own_exit_code(tmp_path, capsys):
+    logger = WandbLogger(settings(), tmp_path)
+    for step, value in enumerate([1.0, object(), 3.0]):
+        logger.log({"phase": "online", "step": step, "train/q": value})
+    logger.finish(outcome("failed"))
+    (segment,) = segments(tmp_path)
+    assert (len(segment.rows), segment.exit_code, segment.summary["status"]) == (1, 1, "failed")
+    assert capsys.readouterr().err.count("Warning") == 1
+
+
 class Refusing(BaseHTTPRequestHandler):
     def do_POST(self):
         self.send_error(401)

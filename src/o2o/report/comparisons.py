@@ -117,6 +117,8 @@ class Comparison:
             parts.append(f"Rows per dataset: {ends}.")
         if given := self.task_settings:
             parts.append(f"Task settings: {textwrap.shorten(', '.join(given), 160, placeholder=' etc')}.")
+        if not any("env.id" in outcome.settings for outcome in self.outcomes):
+            parts.append("These runs have no simulator, so nothing was evaluated.")
         for method in self.methods:
             outcome = self.example(method)
             if outcome.source != self.source:

@@ -51,9 +51,14 @@ def assemble(
 ) -> Report:
     comparisons = compare(runs, seeds)
     method_looks = looks(comparisons)
-    sections = []
+    sections, notes = [], list(notes)
     for comparison in comparisons:
         own_tables = tables(comparison, dip_steps, published)
+        if {"improvement", "dip"} & {table.name for table in own_tables} == {"improvement"}:
+            notes.append(
+                f"No dip for {comparison.slug}: no run was evaluated in online steps 1 to {dip_steps:,}. "
+                "Raise --dip-steps."
+            )
         with house_style():
             embeddings = list(tsne(comparison)) if with_tsne else []
             pictures = figures(comparison, own_tables, method_looks) if with_figures else []

@@ -4,7 +4,8 @@ import os
 import re
 import uuid
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,21 +54,27 @@ class WandbLogger:
         value = row.get("eval/score", row.get("eval/return"))
         if row["phase"] == "online" and value is not None:
             values[dataset_key(self._run.env.name)] = value
-        self._submit(lambda remote: remote.log(values))
+        if self._on:
+            _thread.submit(self._attempt, lambda remote: remote.log(values))
 
     def finish(self, result: "Result") -> None:
         """Record the outcome, and wait until every row is handed over."""
 
-        def close(remote: Any) -> None:
-            self._on = False
+        def end(remote: Any) -> None:
             remote.summary.update({key: getattr(result, key) for key in _SUMMARY})
             remote.finish(exit_code=0 if result.status == "finished" else 1)
 
-        if closing := self._submit(close):
-            closing.result()
+        def close() -> None:
+            if self._on:
+                self._attempt(end)
+            elif self._remote is not None:
+                # Its rows stopped, with a warning. Left open, it would end with the process's exit code.
+                with suppress(Exception):
+                    end(self._remote)
+            self._on, self._remote = False, None
 
-    def _submit(self, action: Callable[[Any], None]) -> Future[None] | None:
-        return _thread.submit(self._attempt, action) if self._on else None
+        if self._run.wandb.mode != "disabled":
+            _thread.submit(close).result()
 
     def _attempt(self, action: Callable[[Any], None]) -> None:
         if not self._on:
@@ -172,9 +179,8 @@ def start(settings: WandbSettings, folder: Path, **identity: Any) -> Any:
             remote = init("online")
         except wandb.Error as error:
             reason = _process.server_error = f"the server did not take a run ({error})"
-            if (
-                "id" in identity
-            ):  # a failed start leaves its id in use, and wandb has no public way to free it
+            # A failed start leaves its id in use, and wandb has no public way to free it.
+            if "id" in identity:
                 wandb.setup().ensure_service().inform_finish(identity["id"])
         else:
             say(f"W&B: {remote.url}")
