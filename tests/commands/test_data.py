@@ -1,9 +1,14 @@
+import shutil
 import sys
+from itertools import pairwise
 from types import SimpleNamespace
 
+import gymnasium
 import minari
 import numpy as np
 import pytest
+from gymnasium.envs.classic_control import PendulumEnv
+from gymnasium.envs.registration import EnvSpec
 from typer.testing import CliRunner
 
 from o2o.commands.data import app
@@ -119,6 +124,35 @@ def test_minari_reads_a_converted_replica_with_its_task_references_and_label():
     assert (env.id, env.max_return) == ("o2o.envs:o2o/Hopper-D4RL-v0", 3234.3)
     o2o_data("convert", "lab/hop-v0", "back.npz")
     assert_same(named("back.npz"), load(replica.cached_path("hopper-random", 60)))
+
+
+def test_a_replica_keeps_its_label_through_every_conversion(capsys):
+    chain = [replica.ensure("hopper-random", 60), "a.npz", "lab/b-v0", "c.h5", "d.npz"]
+    for old, new in pairwise(chain):
+        o2o_data("convert", old, new)
+        assert "source replica (not D4RL's data)" in o2o_data("info", new)
+        named(new)
+        assert f"{new} is a replica" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("source", ["replicas of my own", np.arange(10), np.array([{}])])
+def test_a_source_key_of_the_users_own_is_no_label(tmp_path, source):
+    assert "source file" in o2o_data("info", save(tmp_path / "d.npz", logged() | {"source": source}))
+
+
+def test_list_passes_over_a_users_copy_of_a_replica():
+    path = replica.ensure("hopper-random", 40)
+    shutil.copy(path, path.with_name("hopper-random-replica-backup.hdf5"))
+    assert "hopper-random - 40 rows" in o2o_data("list")
+
+
+def test_a_task_registered_as_a_class_still_gets_its_minari_dataset(tmp_path, monkeypatch):
+    monkeypatch.setitem(gymnasium.registry, "Mine-v0", EnvSpec("Mine-v0", PendulumEnv, max_episode_steps=4))
+    path = save(tmp_path / "d.npz", logged(obs_dim=3))
+    result = CliRunner().invoke(app, ["convert", str(path), "lab/mine-v0", "--env", "Mine-v0"])
+    assert "train on it with env.id=Mine-v0" in result.stderr
+    assert_same(named("lab/mine-v0"), load(path))
+    assert minari.load_dataset("lab/mine-v0").action_space.high.tolist() == [2]
 
 
 @pytest.mark.parametrize("target", ["out.npz", "out-v0"])

@@ -82,6 +82,13 @@ def test_a_silent_host_is_given_up(server, body, monkeypatch):
     assert "o2o data fetch hopper-medium" in str(caught.value)
 
 
+def test_a_mistyped_address_is_not_called_a_broken_transfer(server, tmp_path, monkeypatch):
+    plain = server.url.replace("http:", "https:")  # the server speaks no TLS
+    monkeypatch.setenv("O2O_D4RL_URLS", f"{tmp_path} {plain}")
+    with pytest.raises(O2OError, match=r"no http or https address; .*no secure connection"):
+        d4rl.fetch(NAME, since=0)
+
+
 def test_five_jobs_meet_half_a_file_then_a_page_and_only_one_asks(server, body):
     server.replies[ORIGIN] = FAULTS["broke off"](body) | {"delay": 0.2}
     server.replies[MIRROR] = FAULTS["neither HDF5 nor NPZ"](body)

@@ -57,6 +57,21 @@ def test_with_neither_timeouts_nor_successors_the_tasks_limit_ends_episodes(tmp_
     assert "limit of 200 steps" in capsys.readouterr().err
 
 
+def test_with_no_limit_either_the_unmarked_ends_earn_a_warning(tmp_path, capsys):
+    load(save(tmp_path / "d.npz", without(logged(), "next_observations", "timeouts")))
+    assert "give env.max_episode_steps" in capsys.readouterr().err
+
+
+def test_successors_that_are_the_states_after_resets_earn_a_warning(tmp_path, capsys):
+    arrays = logged((3, 3, 3), "LLL")
+    load(save(tmp_path / "true.npz", arrays))
+    assert capsys.readouterr().err == ""
+    load(
+        save(tmp_path / "shifted.npz", arrays | {"next_observations": np.roll(arrays["observations"], -1, 0)})
+    )
+    assert "the next episode's first state" in capsys.readouterr().err
+
+
 def test_dones_alone_bootstrap_at_the_tasks_limit(tmp_path):
     arrays = logged((3, 2, 3), "LTL")
     old_gym = without(arrays, "terminals", "timeouts") | {"dones": arrays["terminals"] | arrays["timeouts"]}

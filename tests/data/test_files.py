@@ -74,6 +74,11 @@ def test_format_is_told_from_the_contents_and_objects_beside_the_data_stay_unrea
     assert_same(load(odd), load(save(tmp_path / "clean.h5", logged())))
 
 
+def test_whole_number_actions_earn_a_warning_as_they_may_be_discrete(tmp_path, capsys):
+    load(save(tmp_path / "d.npz", logged() | {"actions": np.arange(10) % 2}))
+    assert "Discrete" in capsys.readouterr().err
+
+
 def with_value(key, row, value):
     arrays = each(logged(), lambda x: x.astype(np.float64))
     arrays[key][row] = value

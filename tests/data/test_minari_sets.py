@@ -42,10 +42,8 @@ def arrays():
     return h5py.File(minari_sets.folder(ID) / "data/main_data.hdf5", "a")
 
 
-@pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
+@pytest.mark.parametrize("data_format", ["hdf5", "arrow", "parquet"])
 def test_rows_are_minaris_own_in_order(data_format):
-    if data_format == "arrow":
-        pytest.importorskip("pyarrow")
     env = gymnasium.make("Hopper-v5", max_episode_steps=20)
     episodes = list(minari_dataset(env=env, episodes=12, data_format=data_format))
     dataset = loaded()

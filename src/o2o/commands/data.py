@@ -1,5 +1,6 @@
 """`o2o data`: list, fetch, inspect, collect and convert datasets."""
 
+import re
 from enum import StrEnum
 from fnmatch import filter as matching
 from pathlib import Path
@@ -45,8 +46,9 @@ def list_() -> None:
 
     table = Table("dataset", "D4RL file", "replica", box=None, pad_edge=False)
     for name in d4rl.NAMES:
-        real, made = d4rl.find(name), cache_root().glob(f"*/{name}-replica-*.hdf5")
-        sizes = sorted({int(path.stem.split("-")[-2]) for path in made})
+        real, made = d4rl.find(name), cache_root().glob(f"replicas/{name}-replica-*.hdf5")
+        found = (re.search(r"-replica-(\d+)-[0-9a-f]{8}$", path.stem) for path in made)
+        sizes = sorted({int(match[1]) for match in found if match})
         current = [f"{rows:,} rows" for rows in sizes if replica.cached_path(name, rows).exists()]
         table.add_row(
             name, f"{real.stat().st_size / 1e6:,.1f} MB" if real else "-", "; ".join(current) or "-"
@@ -101,7 +103,7 @@ def info(dataset: Dataset, source: From = None, rows: Rows = None, env: Task = N
         ("min", "25%", "median", "75%", "max"), np.percentile(returns, range(0, 101, 25)), strict=True
     )
     lines = {
-        "source": "replica (not D4RL's data)" if data.source == "replica" else data.source,
+        "source": "replica (not D4RL's data)" if sources.is_replica(data) else data.source,
         "sha256": loaded.sha256,
         "rows": f"{len(steps)}" + (f" (after dropping {loaded.dropped})" if loaded.dropped else ""),
         "episodes": f"{len(returns)} ({steps.terminals.sum()} end in a terminal state)",
@@ -171,12 +173,11 @@ def convert(
     if data.source != "minari" or not writers.is_file_name(target):
         task, data = sources.settle(task, data)
     recording, sha256 = sources.read(task, data)
-    origin = {
-        "replica": f"a replica of {task.name}, not D4RL's data",
-        "d4rl": f"D4RL's {task.name}-v2 (CC BY 4.0)",
-    }
-    description = f"Converted by o2o from {origin.get(data.source, Path(dataset).name)}, SHA-256 {sha256}."
-    _write(recording, task, target, overwrite, {"source": data.source, "description": description})
+    kind = "replica" if sources.is_replica(data) else data.source
+    name = task.name if data.source in ("d4rl", "replica") else data.id or Path(dataset).name
+    origin = {"replica": f"a replica of {name}, not D4RL's data", "d4rl": f"D4RL's {name}-v2 (CC BY 4.0)"}
+    description = f"Converted by o2o from {origin.get(kind, name)}, SHA-256 {sha256}."
+    _write(recording, task, target, overwrite, {"source": kind, "description": description})
 
 
 def _write(

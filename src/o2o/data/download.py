@@ -86,10 +86,13 @@ def _attempt(host: str, url: str, path: Path, check: Callable[[Path], object]) -
         except requests.HTTPError as error:
             status = getattr(error.response, "status_code", None)
             blamed, reason = (url if status == 404 else host), f"HTTP status {status}"
+        except requests.exceptions.SSLError:
+            blamed, reason = host, "no secure connection could be made"
         except (requests.ConnectionError, requests.Timeout):
             blamed, reason = host, "no answer"
-        except requests.RequestException:
-            blamed, reason = host, "the transfer broke off"
+        except requests.RequestException as error:
+            malformed = isinstance(error, ValueError)
+            blamed, reason = host, "it is no http or https address" if malformed else "the transfer broke off"
         except O2OError as error:
             cause = str(error).removeprefix(f"Cannot use {partial}: ").split(". ")[0].rstrip(".")
             blamed, reason = url, f"what it sent is not the dataset ({cause})"

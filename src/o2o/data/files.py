@@ -1,6 +1,8 @@
 """D4RL's layout, in HDF5 or NPZ: one flat array for each key, under the names that people give them."""
 
 import hashlib
+import io
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -54,10 +56,17 @@ def check_headers(path: Path) -> None:
 
 def is_replica(path: Path) -> bool:
     """Whether the file says that it is a replica, as one that was copied or converted still does."""
-    if not h5py.is_hdf5(path):
-        return False
-    with reading(path), h5py.File(path, "r") as file:
-        return str(file.attrs.get("source")) == "replica"
+    with reading(path):
+        if h5py.is_hdf5(path):
+            with h5py.File(path, "r") as file:
+                return str(file.attrs.get("source")) == "replica"
+        label = io.BytesIO()  # compared as bytes: a user's own `source` may be anything, of any size
+        np.save(label, "replica")
+        with zipfile.ZipFile(path) as archive:
+            if "source.npy" not in archive.namelist():
+                return False
+            with archive.open("source.npy") as stored:
+                return stored.read(label.tell()) == label.getvalue()
 
 
 def read(path: Path, time_limit: TimeLimit = lambda: None) -> Recording:
@@ -67,6 +76,11 @@ def read(path: Path, time_limit: TimeLimit = lambda: None) -> Recording:
         flags = {name: column.flags() for name, column in columns.items() if name in _FLAGS}
     obs, next_obs = values["observations"], values.get("next_observations")
     terminals, timeouts = _stated_ends(path, flags, time_limit)
+    if columns["actions"].dtype.kind != "f":
+        warn(
+            f"The actions of {path.name} are {columns['actions'].dtype}, as those of a Discrete space are. "
+            "They are read as continuous values: o2o cannot learn to choose among discrete actions."
+        )
 
     if next_obs is not None and not timeouts.any():
         # `d4rl.qlearning_dataset` leaves no flag at a time limit, but the states jump there.
@@ -74,11 +88,22 @@ def read(path: Path, time_limit: TimeLimit = lambda: None) -> Recording:
         if timeouts.sum() > len(obs) / 2:
             warn(f"The rows of {path.name} do not follow one another, so its returns may mean little.")
             timeouts[:] = False
-    elif next_obs is None and "timeouts" not in flags and len(flags) == 1 and (limit := time_limit()):
-        ends = terminals | timeouts
-        if (cuts := at_limit(ends, limit) & ~ends).any():
+    elif next_obs is None and "timeouts" not in flags and len(flags) == 1:
+        ends, limit = terminals | timeouts, time_limit()
+        if limit is None and "terminals" in flags:
+            warn(
+                f"{path.name} has neither timeouts nor next_observations, so an episode that met a time "
+                "limit runs on into the next. If there was a limit, give env.max_episode_steps."
+            )
+        elif limit and (cuts := at_limit(ends, limit) & ~ends).any():
             warn(f"{path.name} has no timeouts: episodes are cut at the task's limit of {limit} steps.")
             timeouts |= cuts
+    cut = np.flatnonzero(timeouts[:-1])
+    if next_obs is not None and len(cut) and (next_obs[cut] == obs[cut + 1]).all():
+        warn(
+            f"At each timeout of {path.name}, the stored successor is the next episode's first state. "
+            "If that is the state after a reset, leave next_observations out of the file."
+        )
     return Recording(obs, values["actions"], values["rewards"][:, 0], next_obs, terminals, timeouts)
 
 

@@ -50,6 +50,7 @@ class Metadata(BaseModel):
     eval_env_spec: Json[Spec] | None = None
     ref_min_score: float | None = None
     ref_max_score: float | None = None
+    source: Any = None  # o2o's own label
 
     def references(self) -> tuple[float, float] | None:
         low, high = self.ref_min_score, self.ref_max_score

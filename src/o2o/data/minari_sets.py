@@ -120,6 +120,11 @@ def read(dataset_id: str) -> tuple[Recording, str]:
     return recording, files.sha256(*parts)
 
 
+def is_replica(dataset_id: str) -> bool:
+    with reading(_title(dataset_id)):
+        return _metadata(folder(dataset_id) / "data").source == "replica"
+
+
 def _title(dataset_id: str) -> str:
     return f"the Minari dataset {dataset_id}"
 

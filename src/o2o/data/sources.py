@@ -94,7 +94,10 @@ def load(env: EnvSettings, data: DataSettings) -> Dataset:
 def read(env: EnvSettings, data: DataSettings) -> tuple[Recording, str]:
     """Every row of a settled source, and its hash."""
     if data.source == "minari":
-        return minari_sets.read(str(data.id))
+        recording, sha256 = minari_sets.read(str(data.id))
+        if is_replica(data):
+            warn(f"{data.id} is a replica, not D4RL's data.")
+        return recording, sha256
     path = _path(env, data)
     with ThreadPoolExecutor(1) as pool:  # hashing releases the interpreter's lock
         files.check_headers(path)
@@ -107,6 +110,13 @@ def read(env: EnvSettings, data: DataSettings) -> tuple[Recording, str]:
     if data.source == "d4rl":
         d4rl.check_hash(_d4rl_name(env, data), hashing.result())
     return recording, hashing.result()
+
+
+def is_replica(data: DataSettings) -> bool:
+    """Whether the rows of a source that has been read are a replica's, however often converted since."""
+    if data.source == "minari":
+        return minari_sets.is_replica(str(data.id))
+    return data.source == "replica" or (data.source == "file" and files.is_replica(Path(str(data.path))))
 
 
 def prefetch(env: EnvSettings, data: DataSettings) -> tuple[str, Path]:

@@ -10,8 +10,10 @@ from typing import Any
 import gymnasium
 import h5py
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from o2o.config import EnvSettings
+from o2o.console import warn
 from o2o.data import minari_sets
 from o2o.data.episodes import Recording, jumps
 from o2o.data.fitting import spaces_for
@@ -53,7 +55,7 @@ def write(
     spaces = spaces_for(r.obs, r.actions, env, spaces_of(env) if env.id else None)
     if is_file_name(target):
         return path, _write_file(r, path, labels)
-    return path, _write_minari(r, target, env, spaces, labels["description"])
+    return path, _write_minari(r, target, env, spaces, labels)
 
 
 def _write_file(recording: Recording, path: Path, labels: dict[str, Any]) -> int:
@@ -74,21 +76,16 @@ def _write_file(recording: Recording, path: Path, labels: dict[str, Any]) -> int
 
 
 def _write_minari(
-    recording: Recording, dataset_id: str, env: EnvSettings, spaces: Spaces, description: str
+    recording: Recording, dataset_id: str, env: EnvSettings, spaces: Spaces, labels: dict[str, Any]
 ) -> int:
     import minari
     from minari.dataset.minari_storage import MinariStorage
     from minari.namespace import create_namespace, list_local_namespaces
 
-    metadata: dict[str, Any] = {"dataset_id": dataset_id, "minari_version": minari.__version__}
-    metadata["description"] = description
+    metadata = labels | {"dataset_id": dataset_id, "minari_version": minari.__version__}
     if env.min_return is not None:
         metadata |= {"ref_min_score": env.min_return, "ref_max_score": env.max_return}
-    spec = None
-    if env.id is not None:
-        with closing(make(env)) as task:
-            assert task.spec is not None
-            spec = dataclasses.replace(task.spec, additional_wrappers=())  # only o2o's own adapters
+    spec = _storable_spec(env) if env.id else None
 
     target = minari_sets.folder(dataset_id)
     with writing(target):
@@ -114,6 +111,21 @@ def _write_minari(
                 target.rename(Path(scratch, "old"))
             new.rename(target)
     return rows
+
+
+def _storable_spec(env: EnvSettings) -> EnvSpec | None:
+    with closing(make(env)) as task:
+        assert task.spec is not None
+        spec = dataclasses.replace(task.spec, additional_wrappers=())  # only o2o's own adapters
+    try:
+        spec.to_json()
+    except (TypeError, ValueError):
+        warn(
+            f"Minari cannot record {env.id}, which is registered with Python objects, not with names. "
+            f"The dataset names no environment: train on it with env.id={env.id}."
+        )
+        return None
+    return spec
 
 
 def _episodes(r: Recording) -> Iterator[dict[str, Any]]:
