@@ -1,6 +1,7 @@
 """Where and how a step of training runs: eagerly, or as the replay of a CUDA graph."""
 
 import ctypes
+import gc
 import os
 import platform
 import re
@@ -17,7 +18,8 @@ Work = Callable[[], None]
 
 
 def gpu_count() -> int:
-    return torch.cuda.device_count()
+    """The GPUs that can be used. `device_count` alone also counts those behind too old a driver."""
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 
 def usable_cores() -> int:
@@ -54,17 +56,19 @@ class Engine:
     @contextmanager
     def session(self, threads: int, tf32: bool = False) -> Iterator[None]:
         """Torch's global settings for training, and afterwards the caller's again."""
-        before = torch.get_num_threads(), torch.backends.cuda.matmul.allow_tf32
+        # Torch has two flags for TF32. Writing `allow_tf32` sets both, and reading it raises if they differ.
+        matmul = torch.backends.cuda.matmul
+        threads_before, precision_before = torch.get_num_threads(), matmul.fp32_precision
         torch.set_num_threads(threads)
-        torch.backends.cuda.matmul.allow_tf32 = tf32
+        matmul.allow_tf32 = tf32
         torch.set_flush_denormal(True)  # Adam's moments of dead units decay into denormals, which are slow
         _keep_freed_memory()
         try:
             with torch.cuda.device(self.device if self.on_gpu else -1), torch.enable_grad():
                 yield
         finally:
-            torch.set_num_threads(before[0])
-            torch.backends.cuda.matmul.allow_tf32 = before[1]
+            torch.set_num_threads(threads_before)
+            matmul.allow_tf32, matmul.fp32_precision = precision_before == "tf32", precision_before
             torch.set_flush_denormal(False)
 
 
@@ -76,6 +80,23 @@ def _keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_threshold, 32 << 20)
         libc.mallopt(trim_threshold, 512 << 20)
+
+
+@contextmanager
+def _without_garbage() -> Iterator[None]:
+    """An earlier phase's graphs wait in reference cycles, and must be freed before a capture.
+
+    Freeing one during a capture ends that capture with an error (pytorch/pytorch#161037). Freeing one later
+    can take the cuBLAS workspace of a live graph that was given the same stream (pytorch/pytorch#193402).
+    """
+    gc.collect()
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _Graphed:
@@ -98,6 +119,6 @@ class _Graphed:
             torch.cuda.current_stream().wait_stream(self.stream)
             return
         if self.calls == self.WARM_UP_CALLS + 1:
-            with torch.cuda.graph(self.graph, stream=self.stream):  # records, and runs nothing
-                self.work()
+            with _without_garbage(), torch.cuda.graph(self.graph, stream=self.stream):
+                self.work()  # is recorded, and not run
         self.graph.replay()

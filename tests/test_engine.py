@@ -1,0 +1,77 @@
+"""The engine's handling of torch's CUDA state, as far as it shows without a GPU."""
+
+import gc
+import weakref
+from contextlib import contextmanager, nullcontext
+from unittest.mock import Mock
+
+import pytest
+import torch
+
+from o2o import O2OError
+from o2o.engine import Engine
+
+
+@pytest.fixture
+def events(monkeypatch):
+    """One pretended GPU, which notes each capture and replay."""
+    noted = []
+
+    @contextmanager
+    def capture(graph, stream):
+        noted.append("begin")
+        yield
+        noted.append("end")
+
+    fakes = {
+        "is_available": lambda: True,
+        "device_count": lambda: 1,
+        "Stream": Mock,
+        "current_stream": Mock,
+        "stream": nullcontext,
+        "CUDAGraph": lambda: Mock(replay=lambda: noted.append("replay")),
+        "graph": capture,
+    }
+    for name, fake in fakes.items():
+        monkeypatch.setattr(torch.cuda, name, fake)
+    return noted
+
+
+def test_work_is_run_twice_then_captured_and_replayed(events):
+    call = Engine("cuda").repeatable(lambda: events.append("work"))
+    for _ in range(4):
+        call()
+    assert events == ["work", "work", "begin", "work", "end", "replay", "replay"]
+
+
+def test_dead_graphs_are_freed_before_a_capture_and_none_during_it(events):
+    engine, collecting = Engine("cuda"), []
+    call = engine.repeatable(lambda: collecting.append(gc.isenabled()))
+    call(), call()
+    earlier = engine.repeatable(None)
+    earlier.work = earlier  # as a learner and its graphs hold each other
+    weakref.finalize(earlier, events.append, "freed")
+    gc.collect()  # it is now old, as after a phase
+    del earlier
+    call()
+    assert events == ["freed", "begin", "end", "replay"]
+    assert collecting == [True, True, False] and gc.isenabled()
+
+
+def test_a_gpu_behind_too_old_a_driver_is_not_used(events, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert not Engine("auto").on_gpu
+    with pytest.raises(O2OError, match="torch sees 0 GPUs"):
+        Engine("cuda")
+
+
+@pytest.mark.parametrize(("flag", "value"), [("fp32_precision", "tf32"), ("allow_tf32", True)])
+@pytest.mark.parametrize("tf32", [False, True])
+def test_a_callers_tf32_is_set_aside_and_given_back(flag, value, tf32):
+    matmul = torch.backends.cuda.matmul
+    with Engine().session(1):  # which undoes this test's own change
+        setattr(matmul, flag, value)
+        with Engine().session(1, tf32):
+            assert matmul.allow_tf32 is tf32
+        assert getattr(matmul, flag) == value
+    assert not matmul.allow_tf32
