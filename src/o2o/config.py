@@ -5,7 +5,15 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from o2o.errors import O2OError
 
@@ -100,6 +108,13 @@ class AlgoSettings(Settings):
     reward_scale: Positive | Literal["return_range"] = 1.0
     updates_per_step: Annotated[Integer, Field(ge=1, le=1000)] = 1
 
+    @field_validator("sampler", mode="before")
+    @classmethod
+    def _not_a_name(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            raise ValueError(f"a sampler is chosen with a slash, as algo/sampler={value}")
+        return value
+
     @property
     def uses_data(self) -> bool:
         return self.offline is not None or self.sampler is not None
@@ -183,9 +198,8 @@ def check(kind: type[S], values: Mapping[str, Any], where: str = "") -> S:
     path = _keys_along(first["loc"], values, first["type"] == "missing")
     key = ".".join([where, *path]).strip(".")
     if first["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(path[-1], _known_keys(kind, path[:-1]), n=1)
-        hint = f" Did you mean {key.removesuffix(path[-1])}{close[0]}?" if close else ""
-        raise O2OError(f"Unknown setting {key}.{hint}")
+        meant = " or ".join(key.removesuffix(path[-1]) + name for name in _meant(kind, values, path))
+        raise O2OError(f"Unknown setting {key}.{f' Did you mean {meant}?' if meant else ''}")
     if first["type"] == "missing":
         raise O2OError(f"The setting {key} is missing.")
     # A union reports once for each of its alternatives.
@@ -211,7 +225,12 @@ def _keys_along(location: tuple[int | str, ...], values: Any, missing: bool) -> 
     return keys
 
 
-def _known_keys(kind: Any, path: list[str]) -> list[str]:
-    for key in path:
-        kind = kind.model_fields[key].annotation
-    return list(getattr(kind, "model_fields", ()))
+def _meant(kind: Any, values: Any, path: list[str]) -> list[str]:
+    """For an unknown key: itself one level down, those that end in it (lr), or the closest in spelling."""
+    *parents, typed = path
+    for key in parents:
+        kind, values = kind.model_fields[key].annotation, values[key]
+    known = list(getattr(kind, "model_fields", ()))
+    below = [f"{k}.{typed}" for k in known if isinstance(values.get(k), Mapping) and typed in values[k]]
+    longer = [key for key in known if key.endswith(f"_{typed}")]
+    return below or longer or difflib.get_close_matches(typed, known, n=1)

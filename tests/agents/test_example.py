@@ -32,16 +32,16 @@ def test_its_contract_passes(folder):
     assert " passed" in python(folder, "-m", "pytest", "-q")
 
 
-def test_it_trains_two_seeds_from_the_command_line(folder, monkeypatch):
-    slider.record(folder / "rows.npz", episodes=2)
+def test_it_trains_two_seeds_from_a_command_typed_in_another_folder(folder, tmp_path, monkeypatch):
+    slider.record(tmp_path / "rows.npz", episodes=2)
     python(
-        folder,
-        *("-m", "o2o.run", "--config-dir", ".", "algo=crr", "algo.offline.hidden=[8]", "seed=[10,11]"),
+        tmp_path,
+        *("-m", "o2o.run", "--config-dir", "mine", "algo=crr", "algo.offline.hidden=[8]", "seed=[10,11]"),
         *("env=custom", "env.id=MountainCarContinuous-v0", "env.max_episode_steps=5", "wandb.mode=disabled"),
         *("data=file", "data.path=rows.npz", "offline.steps=4", "online.steps=4", "device=cpu"),
         "algo.online.samples=2",
     )
-    runs = list((folder / "runs").glob("crr_*"))
+    runs = list((tmp_path / "runs").glob("crr_*"))
     assert len(runs) == 2
     last = json.loads((runs[0] / "metrics.jsonl").read_text().splitlines()[-1])
     assert last["phase"] == "online" and 0 < last["train/cloned_share"] < 1

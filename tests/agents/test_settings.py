@@ -138,6 +138,10 @@ def test_a_word_for_no_switches_an_option_off(word):
     [
         ("td3_bc", "algo.normalize=nope", "algo.normalize='nope'"),
         ("iql", "algo.offline.expectle=0.9", "Did you mean algo.offline.expectile"),
+        ("iql", "algo.tau=0.1", "Did you mean algo.offline.tau or algo.online.tau"),
+        ("sac", "algo.tau=0.1", "Did you mean algo.online.tau"),
+        ("iql", "algo.offline.lr=1e-3", "Did you mean algo.offline.actor_lr or algo.offline.critic_lr"),
+        ("sac", "algo.sampler=mix", "as algo/sampler=mix"),
         ("iql", "algo.offline.expectile=7", "algo.offline.expectile=7"),
         ("awac", "algo.offline.weights=soft", "'exp' or 'softmax'"),
         ("td3", "algo.online.critics=1", "cannot exceed critics"),
@@ -145,7 +149,7 @@ def test_a_word_for_no_switches_an_option_off(word):
         ("drb_tdc", "algo.online.critics=4", "Set network sizes under algo.offline"),
         ("pex", "algo.online.layer_norm=true", "Set network sizes under algo.offline"),
         ("iql", "algo/sampler=drb", "needs an energy"),
-        ("td3", "algo.online._target_=absent.Agent", "Run from the folder that holds its module"),
+        ("td3", "algo.online._target_=absent.Agent", "Put its module in the --config-dir folder"),
     ],
 )
 def test_bad_settings_are_refused_with_their_cause(algo, override, message):

@@ -52,6 +52,20 @@ class HostCopy(Scaled):
         return torch.tensor([1.0, 2.0]).sum()
 
 
+class MadeOnTheHost(Scaled):
+    def scale(self, batch):
+        return torch.ones(len(batch.obs))
+
+
+class LeftOnTheHost(Scaled):
+    def __init__(self, spec, cfg):
+        super().__init__(spec, cfg)
+        self.factors = torch.ones(spec.members)
+
+    def scale(self, batch):
+        return self.factors
+
+
 class GlobalRandom(Scaled):
     def scale(self, batch):
         return torch.rand(())

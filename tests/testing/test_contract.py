@@ -16,6 +16,8 @@ FAULTS = [
     ("ToList", "replay_equals_eager", "Tensor.tolist"),
     ("Mask", "replay_equals_eager", "boolean mask"),
     ("HostCopy", "replay_equals_eager", "copies from the host"),
+    ("MadeOnTheHost", "replay_equals_eager", "torch.ones without device="),
+    ("LeftOnTheHost", "all_that_changes_is_registered", "agent.factors would stay on the CPU"),
     ("PythonCounter", "replay_equals_eager", "differs when replayed"),
     ("CountsOnlyCriticSteps", "replay_equals_eager", "differs when replayed"),
     ("Rebinds", "replay_equals_eager", "differs when replayed"),

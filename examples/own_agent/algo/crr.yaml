@@ -1,4 +1,4 @@
-# From the folder above: python -m o2o.run --config-dir . algo=crr
+# python -m o2o.run --config-dir examples/own_agent algo=crr
 defaults:
   - sampler: uniform
   - _self_

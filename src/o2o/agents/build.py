@@ -25,7 +25,7 @@ def resolve(node: Node, base: type[Part], where: str) -> tuple[type[Part], Any]:
     try:
         kind = pkgutil.resolve_name(target)
     except (ImportError, AttributeError, ValueError) as error:
-        advice = "Run from the folder that holds its module, or put that folder on PYTHONPATH."
+        advice = "Put its module in the --config-dir folder, or on PYTHONPATH."
         raise O2OError(f"Cannot import {where}._target_={target}: {error}. {advice}") from error
     if not (isinstance(kind, type) and issubclass(kind, base)):
         raise O2OError(f"{where}._target_={target} is not a subclass of {base.__name__}.")

@@ -72,6 +72,9 @@ class AgentContract:
         for name, value in rig.unregistered().items():
             same = name in before and torch.equal(torch.as_tensor(value), torch.as_tensor(before[name]))
             assert same, f"{name} changes in training: make it a buffer, and change it in place."
+            assert not torch.as_tensor(value).ndim, (
+                f"{name} would stay on the CPU: make it a buffer, with persistent=False if it is a constant."
+            )
         assert torch.equal(generator, torch.get_rng_state()), "Random numbers must come from `noise`."
 
     def test_metrics_are_one_number_for_each_member(self, phase: str) -> None:

@@ -18,6 +18,7 @@ aten = torch.ops.aten
 
 # On the CPU these reach no operator.
 _TO_HOST = (Tensor.tolist, Tensor.numpy, Tensor.cpu, Tensor.__array__, Tensor.__repr__)
+_FACTORIES = (torch.zeros, torch.ones, torch.full, torch.empty, torch.arange, torch.linspace, torch.eye)
 _INDEXING = (aten.index, aten.index_put, aten.index_put_)
 
 
@@ -29,6 +30,8 @@ class _StayOnDevice(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func in _TO_HOST:
             _refuse(f"Tensor.{func.__name__}", "it reads values on the host")
+        if func in _FACTORIES and (kwargs or {}).get("device") is None:
+            _refuse(f"torch.{func.__name__} without device=", "its tensor is on the CPU")
         return func(*args, **(kwargs or {}))
 
 
