@@ -211,7 +211,7 @@ def test_collect_is_seeded_and_counts_episodes(damper):
     assert named("other.h5").returns.tolist() != named("a.h5").returns.tolist()
 
 
-def test_a_policy_trained_on_minari_collects_in_that_datasets_task():
+def test_a_policy_trained_on_minari_collects_in_that_datasets_task(capsys):
     from o2o.policy import load_policy
     from o2o.trainer import train
 
@@ -219,6 +219,7 @@ def test_a_policy_trained_on_minari_collects_in_that_datasets_task():
     tiny = ["offline.steps=2", "online.steps=0", "algo.offline.hidden=[16]", "eval.episodes=1", "device=cpu"]
     (result,) = train([run("data=minari", "data.id=test/swing-v0", "wandb.mode=disabled", *tiny)])
     assert (result.status, result.offline_score) == ("finished", None)
+    assert "test/swing-v0 has no reference returns" in capsys.readouterr().err
     o2o_data("collect", result.folder, "test/again-v0", "--episodes", 2, "--no-explore")
     rows = named("test/again-v0").transitions
     np.testing.assert_allclose(rows.actions, load_policy(result.folder)(rows.obs), atol=1e-5)
