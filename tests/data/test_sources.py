@@ -85,6 +85,11 @@ def test_a_path_becomes_absolute_and_must_exist(tmp_path, monkeypatch):
         sources.resolve(run("data=file", "data.path=yours.npz"), fetch=False)
 
 
+def test_online_steps_without_a_simulator_fail_before_the_file_is_sought():
+    with pytest.raises(O2OError, match=r"need a simulator: give env\.id, or set online\.steps=0"):
+        run("env=custom", "data=file", "data.path=absent.npz", "online.steps=1")
+
+
 def test_an_algorithm_without_data_needs_none():
     job = run("algo=td3", "data=d4rl")
     assert (sources.resolve(job), sources.describe(job)) == (job, "no dataset")
