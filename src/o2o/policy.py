@@ -139,6 +139,8 @@ def read_policy(path: str | Path) -> Saved:
         inside = next(path.glob(f"*/{FILE}"), None)
         hint = f"Name one run, such as {inside.parent}." if inside else "A run writes its own when it ends."
         raise O2OError(f"There is no policy at {file}. {hint}")
+    if file.suffix.lower() in (".pt2", ".onnx"):
+        raise O2OError(f"{file} is an export, which o2o does not read. Name the run folder or its {FILE}.")
     try:
         stated, tensors = archive.read(file, "policy")
     except (KeyError, ValueError, RecursionError) as error:

@@ -74,6 +74,12 @@ def test_exploring_is_seeded_and_named(tmp_path):
     assert sampled["actions"].startswith("sampled")
 
 
+def test_a_time_limit_is_stated_with_the_score(tmp_path):
+    run = rewrite(trained(tmp_path), env={"max_episode_steps": 2})
+    assert "with {'max_episode_steps': 2}" in command("evaluate", run).stdout
+    assert scored(run)["task_settings"] == {"max_episode_steps": 2}
+
+
 def test_a_task_that_has_changed_is_refused(tmp_path):
     with pytest.raises(O2OError, match=r"task has changed.*\[2.0, 2.0\].*\[3.0, 3.0\]"):
         command("evaluate", rewrite(trained(tmp_path), env={"kwargs": {"bound": 3.0}}))
@@ -84,6 +90,7 @@ def test_a_task_that_has_changed_is_refused(tmp_path):
     [
         ("nowhere", "no policy at nowhere"),
         (".", "Name one run, such as td3_bc"),
+        ("policy.pt2", "is an export"),
         ("td3_bc other", "Give one run"),
         ("td3_bc --video clip.mp4", r"ends in \.gif"),
         ("td3_bc --video taken.gif", "already exists"),
@@ -93,7 +100,8 @@ def test_a_task_that_has_changed_is_refused(tmp_path):
 def test_mistakes_get_a_message(tmp_path, monkeypatch, words, message):
     monkeypatch.chdir(tmp_path)
     trained(tmp_path)
-    (tmp_path / "taken.gif").touch()
+    for name in ("taken.gif", "policy.pt2"):
+        (tmp_path / name).touch()
     with pytest.raises(O2OError, match=message):
         command("evaluate", *words.split())
 

@@ -57,11 +57,13 @@ def evaluate(
     rollouts = roll_out(saved, seed, episodes, explore)
     mean = float(rollouts.returns.mean())
     as_in_the_run = saved.origin is not None and (seed, episodes) == own
+    limit = saved.env.max_episode_steps
     facts = {
         "policy": str(saved.file),
         "origin": saved.origin.model_dump() if saved.origin else None,
         "env": saved.env.name,
         "task": saved.env.id,
+        "task_settings": saved.env.kwargs | ({"max_episode_steps": limit} if limit else {}),
         "actions": action_rule(saved.controller, explore),
         "seed": seed,
         "returns": rollouts.returns.tolist(),
@@ -90,7 +92,7 @@ def _lines(saved: "Saved", rollouts: "Rollouts", facts: dict[str, Any], own: boo
         spread = f" (sd {returns.std(ddof=1):.4g}, from {returns.min():.6g} to {returns.max():.6g})"
     lines |= {
         "data": SOURCES.get(origin.source, origin.source) if origin else "not recorded in this file",
-        "task": f"{saved.env.id}" + (f" with {saved.env.kwargs}" if saved.env.kwargs else ""),
+        "task": f"{saved.env.id}" + (f" with {facts['task_settings']}" if facts["task_settings"] else ""),
         "actions": facts["actions"],
         "episodes": f"{len(returns)}, " + ("the run's own" if own else f"from seed {facts['seed']}"),
         "return": f"{facts['return']:.6g}{spread}",
