@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -25,3 +27,10 @@ def test_train_returns_a_result_and_a_policy_for_each_seed(tmp_path):
 def test_bad_input_raises(override, message):
     with pytest.raises(o2o.O2OError, match=message):
         o2o.train(override)
+
+
+def test_an_agent_is_imported_from_the_config_dir(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    (tmp_path / "beside_the_yaml.py").write_text("from o2o.agents import TD3\nclass Mine(TD3): pass\n")
+    mine = "algo.online._target_=beside_the_yaml.Mine"
+    assert o2o.train(*SWING, mine, f"out={tmp_path}/runs", config_dir=tmp_path)[0].status == "finished"

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -59,13 +60,21 @@ def compose(overrides: Iterable[str], config_dir: str | Path | None = None) -> D
     setup_globals()
     path = create_config_search_path(str(CONF))
     if config_dir is not None:
-        folder = Path(config_dir).expanduser().resolve()
+        folder = importable(config_dir)
         if not folder.is_dir():
             raise O2OError(f"The config directory {folder} does not exist.")
         path.prepend("command-line", f"file://{folder}", anchor=SearchPathQuery(provider="schema"))
     with hydra_errors():
         tidied = [tidy(override) for override in overrides]
         return ConfigLoaderImpl(path).load_configuration("config", tidied, RunMode.RUN, from_shell=False)
+
+
+def importable(config_dir: str | Path) -> Path:
+    """Let its YAML name classes from the modules beside it. It comes last, so it hides no other module."""
+    folder = Path(config_dir).expanduser().resolve()
+    if folder.is_dir() and str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    return folder
 
 
 def members(config: DictConfig) -> list[RunSettings]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import hydra
+from hydra._internal.utils import get_args_parser
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
@@ -41,6 +42,9 @@ def main() -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors instead of printing them
     with _reported(), handled_by(stop), compose.hydra_errors():
         sys.argv[1:] = _arguments(sys.argv[1:])
+        if config_dir := get_args_parser().parse_args().config_dir:
+            paths = [os.environ.get("PYTHONPATH"), str(compose.importable(config_dir))]
+            os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))  # for a launcher's processes
         job()
 
 

@@ -91,12 +91,13 @@ def _pretrain(context: Context, members: list[Member]) -> None:
             if cached := entry.read():
                 member.adopt(cached)
             else:
+                member.pretrain_under(entry.key)
                 missing.append(member)
         if len(missing) < len(members):
             say(f"Pretraining taken from the cache: {len(members) - len(missing)} of {len(members)} runs.")
         _catch_up(Offline, context, missing, 0, context.run.offline.steps)
         for member in _alive(missing):
-            member.load().write(entries[member].path)
+            entries[member].write(member.load())
 
 
 def _catch_up(phase: type[Phase], context: Context, members: list[Member], first: int, last: int) -> None:

@@ -1,10 +1,14 @@
+import errno
 import importlib
 import sys
+from pathlib import Path
 
 import pytest
 
+from o2o.runs import pretrained
 from o2o.storage import cache_root
 from tests.training import tiny
+from tests.training.test_resume import interrupt
 
 
 def entries():
@@ -59,3 +63,26 @@ def test_a_damaged_entry_is_made_again(tmp_path, capsys):
     (second,) = tiny.train(tmp_path, out="second")
     assert "is done again" in capsys.readouterr().err
     tiny.assert_same_state(first.folder, second.folder)
+
+
+@pytest.mark.parametrize("code_changed", [False, True])
+def test_a_pretraining_resumed_with_other_code_is_not_cached(tmp_path, monkeypatch, code_changed):
+    interrupt(tmp_path, 9, "online.steps=0")
+    if code_changed:
+        monkeypatch.setattr(pretrained, "code_version", lambda agent: "edited")
+    interrupt(tmp_path, 9, "online.steps=0")
+    assert tiny.train(tmp_path, "online.steps=0")[0].status == "finished"
+    assert len(entries()) == (0 if code_changed else 1)
+
+
+def test_a_full_cache_does_not_fail_the_run(tmp_path, monkeypatch, capsys):
+    write = Path.write_bytes
+
+    def full(path, data):
+        if path.parent.name == "pretrained":
+            raise OSError(errno.EDQUOT, "Disk quota exceeded")
+        return write(path, data)
+
+    monkeypatch.setattr(Path, "write_bytes", full)
+    assert tiny.train(tmp_path, "online.steps=3")[0].status == "finished"
+    assert "Disk quota exceeded" in capsys.readouterr().err and not entries()

@@ -37,6 +37,14 @@ def test_joblib_gives_the_results_of_one_process():
     assert returns() == alone(*SWING)
 
 
+def test_jobs_import_an_agent_from_the_config_dir():
+    Path("mine").mkdir()
+    Path("mine/own.py").write_text("from o2o.agents import TD3\nclass Mine(TD3): pass\n")
+    mine = ["--config-dir", "mine", "algo.online._target_=own.Mine"]
+    code, output = finish(*SWING, "seed=0,1", *TWO_JOBS, *mine)
+    assert code == 0 and statuses() == ["finished"] * 2, output
+
+
 def test_a_process_keeps_a_device_that_no_other_has_and_its_share_of_the_cores(monkeypatch, tmp_path):
     def work(device):
         (tmp_path / device).touch()

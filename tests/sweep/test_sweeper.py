@@ -1,13 +1,18 @@
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium
+import h5py
 import numpy as np
 import pytest
 
 from o2o import trainer
+from o2o.data import d4rl, minari_sets, replica
 from o2o.storage import cache_root
+from tests.data.datasets import minari_dataset
 from tests.sweep.commands import QUIET, SWING, TOY, call, results, statuses
 
 
@@ -91,6 +96,45 @@ def test_a_finished_sweep_notices_that_its_file_has_changed(capsys):
         np.savez("mine.npz", **rows, rewards=[0, 1, last_reward], terminals=[False, False, True])
         assert call(*sweep, "data=file", "data.path=mine.npz") == code
     assert "The data has changed" in capsys.readouterr().err
+
+
+OFFLINE = ["-m", *QUIET, "algo=awac", "algo.offline.hidden=[8]", "offline.steps=2", "online.steps=0"]
+
+
+@pytest.mark.parametrize("source", ["d4rl", "auto", "replica"])
+def test_finished_runs_are_not_joined_by_runs_on_other_bytes(source, groups, capsys):
+    sweep = [*OFFLINE, "env.max_episode_steps=3", f"data={source}"]
+    path = replica.ensure("hopper-medium", 50)
+    if source == "replica":
+        sweep.append("data.rows=50")
+    else:
+        d4rl.users_path("hopper-medium").parent.mkdir()
+        path = shutil.copy(path, d4rl.users_path("hopper-medium"))
+        with h5py.File(path, "a") as file:
+            file.attrs.clear()
+    assert call(*sweep) == call(*sweep) == 0
+    with h5py.File(path, "a") as file:
+        file["rewards"][0] += 1
+    assert call(*sweep, "seed=0,1") == 1
+    assert "The data has changed" in capsys.readouterr().err and len(groups) == 1
+
+
+def test_a_minari_dataset_is_checked_once_downloaded_and_a_dry_run_downloads_nothing(
+    monkeypatch, groups, capsys
+):
+    def download(name):
+        if not minari_sets.is_local(name):
+            minari_dataset(name, gymnasium.make("Pendulum-v1", max_episode_steps=4))
+
+    monkeypatch.setattr(minari_sets, "fetch", download)
+    sweep = [*OFFLINE, "data=minari", "data.id=test/swing-v0"]
+    assert call(*sweep, "--dry-run") == 0
+    assert "not cached" in capsys.readouterr().out and not minari_sets.local_ids()
+    assert call(*sweep) == 0
+    assert "simulator" not in capsys.readouterr().err and groups[0][0].env.id == "Pendulum-v1"
+
+    other = ["data.id=test/other-v0", "env=custom", "env.id=MountainCarContinuous-v0"]
+    assert call(*sweep, *other) == 1 and len(groups) == 1
 
 
 def test_each_failure_is_in_its_folder_at_once_and_in_the_summary(monkeypatch, capsys):

@@ -21,9 +21,11 @@ class Checkpoint:
     data_sha256: str | None
     metrics: str  # metrics.jsonl up to this step, which a resumed run starts from
     tensors: State  # "agent.*"; online also "sampler.*", "simulator.*" and "online_rows"
+    pretraining: str | None = None  # the cache's key, if every offline step so far was taken under it
 
     def write(self, path: Path) -> None:
         facts = {"phase": self.phase, "step": self.step, "data_sha256": self.data_sha256}
+        facts["pretraining"] = self.pretraining
         metrics = torch.tensor(np.frombuffer(self.metrics.encode(), np.uint8))
         archive.write(path, "checkpoint", facts, {**self.tensors, "metrics": metrics})
 

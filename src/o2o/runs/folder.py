@@ -1,12 +1,14 @@
 """A run's folder: its settings, its metrics and its result. These files are the record."""
 
 import json
+import shutil
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
 
 import yaml
 from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
 
 from o2o.config import RunSettings
 from o2o.errors import O2OError
@@ -16,6 +18,9 @@ from o2o.storage import atomic, writing
 FORMAT = 1
 
 Status = Literal["finished", "failed", "interrupted", "running"]
+
+# What an extension rewrites before it ends. Copied in this order, so the result vouches for the others.
+_REWRITTEN = ("metrics.jsonl", "config.yaml", "result.json")
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,28 @@ class Result:
     offline_score: float | None
     final_score: float | None
     data: dict[str, Any]
+    error: str | None = None
+
+
+class _Data(BaseModel, extra="allow"):
+    source: Literal["d4rl", "replica", "file", "minari", "none"]
+    sha256: str | None
+
+
+class _Record(BaseModel):
+    """What is read back from `result.json`."""
+
+    status: Status
+    algo: str
+    ablation: str
+    env: str
+    seed: int
+    online_steps: int
+    offline_return: float | None
+    final_return: float | None
+    offline_score: float | None
+    final_score: float | None
+    data: _Data
     error: str | None = None
 
 
@@ -55,6 +82,7 @@ class RunFolder:
         self.run = run
         self.path = folder_of(run)
         self._metrics = self.path / "metrics.jsonl"
+        self._lines: list[str] = []  # never read back from the file, which a user may edit meanwhile
         self._lock = FileLock(self.path / ".lock")
 
     def __enter__(self) -> "RunFolder":
@@ -72,17 +100,55 @@ class RunFolder:
     def __exit__(self, *_: object) -> None:
         self._lock.release()
 
-    def record(self) -> dict[str, Any]:
-        """`result.json`, or nothing where it is missing or damaged: the checkpoint can make it again."""
+    def record(self, name: str = "result.json") -> dict[str, Any]:
+        """The result, or nothing where it is missing or damaged: the checkpoint can make it again."""
+        path = self.path / name
         try:
-            record = json.loads((self.path / "result.json").read_bytes())
+            values = json.loads(path.read_bytes())
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return {}
-        if not isinstance(record, dict) or "format" not in record:
+        except OSError as error:
+            raise O2OError(f"Cannot read {path}: {error.strerror}.") from error
+        if not isinstance(values, dict) or not isinstance(values.get("format"), int):
             return {}
-        if record["format"] != FORMAT:
-            raise O2OError(f"{self.path} has format {record['format']}, from a newer o2o. Upgrade o2o.")
-        return record
+        if values["format"] > FORMAT:
+            raise O2OError(f"{self.path} has format {values['format']}, from a newer o2o. Upgrade o2o.")
+        try:
+            record = _Record.model_validate(values)
+        except ValidationError:
+            return {}
+        if record.seed != self.run.seed:
+            raise O2OError(
+                f"{path} is of seed {record.seed}. Give its folder the right name, or move it away."
+            )
+        return record.model_dump()
+
+    def keep_finished(self) -> None:
+        """Before an extension, which may never end."""
+        for name in _REWRITTEN:
+            self._copy(name, f"{name}.previous")
+
+    def kept(self) -> dict[str, Any]:
+        return self.record("result.json.previous")
+
+    def restore_kept(self) -> None:
+        """The checkpoint stays where the extension left it, so that can still go on later."""
+        for name in _REWRITTEN:
+            self._copy(f"{name}.previous", name)
+        self.remove("traceback.txt")
+
+    def drop_kept(self) -> None:
+        for name in reversed(_REWRITTEN):
+            self.remove(f"{name}.previous")
+
+    def _copy(self, name: str, to: str) -> None:
+        if (self.path / name).exists():
+            with atomic(self.path / to) as scratch:
+                shutil.copyfile(self.path / name, scratch)
+
+    def remove(self, name: str) -> None:
+        with writing(self.path / name):
+            (self.path / name).unlink(missing_ok=True)
 
     def write(self, name: str, text: str) -> None:
         with atomic(self.path / name) as scratch:
@@ -120,14 +186,20 @@ class RunFolder:
         self.write_json("result.json", {"format": FORMAT, **values, **steps})
         return result
 
+    def rewind(self, metrics: str) -> None:
+        """Go on from a checkpoint's rows. `write_metrics` puts them in the file."""
+        self._lines = metrics.splitlines(keepends=True)
+
+    def write_metrics(self) -> None:
+        self.write(self._metrics.name, self.metrics())
+
     def append(self, row: dict[str, Any]) -> None:
+        self._lines.append(json.dumps(row, allow_nan=False) + "\n")
         with writing(self._metrics), self._metrics.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(row, allow_nan=False) + "\n")
+            file.write(self._lines[-1])
 
     def metrics(self) -> str:
-        """The whole lines of `metrics.jsonl`. A full disk can leave half of a last one."""
-        text = self._metrics.read_text(encoding="utf-8") if self._metrics.exists() else ""
-        return text[: text.rfind("\n") + 1]
+        return "".join(self._lines)
 
     def rows(self) -> list[dict[str, Any]]:
-        return [json.loads(line) for line in self.metrics().splitlines()]
+        return [json.loads(line) for line in self._lines]

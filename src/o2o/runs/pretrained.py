@@ -13,13 +13,14 @@ from filelock import FileLock, Timeout
 
 from o2o.config import RunSettings
 from o2o.console import say, warn
+from o2o.errors import O2OError
 from o2o.plan import digest
 from o2o.runs.archive import Damaged
 from o2o.runs.checkpoint import Checkpoint
 from o2o.storage import cache_root, writing
 
 # What an offline phase runs, from reading a file to evaluating the policy.
-_LEARNING_CODE = ("agents", "nn", "data", "envs", "training", "rng.py", "engine.py")
+_LEARNING_CODE = ("agents", "nn", "data", "envs", "training", "rng.py", "plan.py", "engine.py")
 
 
 class Entry:
@@ -37,7 +38,8 @@ class Entry:
             "arithmetic": [device_type, run.tf32, str(torch.__version__)],
             "code": code_version(agent),
         }
-        self.path = cache_root() / "pretrained" / f"{digest(key)[:32]}.safetensors"
+        self.key = digest(key)[:32]
+        self.path = cache_root() / "pretrained" / f"{self.key}.safetensors"
 
     @contextmanager
     def owned(self, while_waiting: Callable[[], None]) -> Iterator[None]:
@@ -67,6 +69,15 @@ class Entry:
         except Damaged as error:
             warn(f"{error}, so this pretraining is done again.")
             return None
+
+    def write(self, pretrained: Checkpoint) -> None:
+        """Not a phase that was resumed with other code or on another kind of device: a miss would differ."""
+        if pretrained.pretraining != self.key:
+            return
+        try:
+            pretrained.write(self.path)
+        except O2OError as error:
+            warn(f"{error} The run goes on, but its pretraining is not cached.")
 
 
 @cache

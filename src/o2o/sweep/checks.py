@@ -5,34 +5,57 @@ from collections import defaultdict
 from o2o import engine
 from o2o.agents import build
 from o2o.config import RunSettings
-from o2o.data import sources
+from o2o.data import d4rl, files, minari_sets, replica, sources
 from o2o.envs.make import spaces_of
 from o2o.errors import O2OError
 from o2o.runs.folder import finished
 
 
-def check(runs: list[RunSettings]) -> None:
-    """The algorithms' settings, the tasks, and the data that users bring."""
+def settings(runs: list[RunSettings]) -> None:
+    """The algorithms and the tasks, before anything is downloaded. A Minari dataset brings its own task."""
     for run in {repr(run.algo): run for run in runs}.values():
         build.check(run)
+    for env in {repr(run.env): run.env for run in runs if run.data.source != "minari"}.values():
+        if env.id:
+            spaces_of(env)
+
+
+def data(runs: list[RunSettings], fetch: bool) -> None:
+    """The settled data: that users' own fits its task, and that finished runs were trained on these bytes."""
     by_data = defaultdict(list)
     for run in runs:
         by_data[repr((run.env, run.data))].append(run)
     for sharing in by_data.values():
-        settled = sources.resolve(sharing[0], fetch=False)
-        env, data = settled.env, settled.data
-        spaces = spaces_of(env) if env.id else None
-        if data.source not in ("file", "minari"):
+        run, done = sharing[0], [result for result in map(finished, sharing) if result]
+        if run.data.source == "file" or (run.data.source == "minari" and _at_hand(run)):
+            dataset = sources.load(run.env, run.data)
+            sources.fit(dataset, run.env, spaces_of(run.env) if run.env.id else None)
+            sha256 = dataset.sha256
+        # A replica that is gone is made again only if further runs are about to join the finished ones.
+        elif done and run.algo.uses_data and (_at_hand(run) or (fetch and len(done) < len(sharing))):
+            is_replica = run.data.source == "replica"
+            name = d4rl.plain_name(run.env.name)
+            sha256 = files.sha256(
+                replica.ensure(name, run.data.rows) if is_replica else sources.prefetch(run.env, run.data)[1]
+            )
+        else:
             continue
-        dataset = sources.load(env, data)
-        sources.fit(dataset, env, spaces)
-        for run in sharing:  # a finished run never reaches the trainer, which would notice this
-            result = finished(run.model_copy(update={"env": env, "data": data}))
-            if result and result.data["sha256"] != dataset.sha256:
+        for result in done:  # a finished run never reaches the trainer, which would notice this
+            if result.data["sha256"] != sha256:
                 raise O2OError(
-                    f"The data has changed since {result.folder} was trained on it. "
+                    f"The data has changed since {result.folder} was trained on it (sha256 "
+                    f"{str(result.data['sha256'])[:12]}, now {sha256[:12]}). "
                     "Put the old data back, or choose another out=."
                 )
+
+
+def _at_hand(run: RunSettings) -> bool:
+    if run.data.source == "minari":
+        return minari_sets.is_local(str(run.data.id))
+    name = d4rl.plain_name(run.env.name)
+    if run.data.source == "replica":
+        return replica.cached_path(name, run.data.rows).exists()
+    return d4rl.find(name) is not None
 
 
 def present(devices: set[str]) -> None:

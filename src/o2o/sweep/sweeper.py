@@ -42,9 +42,10 @@ def sweep(
 
     from o2o.sweep import checks  # torch is imported only once the settings are known to be good
 
-    checks.check([entry.run for entry in asked])
+    checks.settings([entry.run for entry in asked])
     places = launching.places(master, checks.gpus() if options.devices == "all" else options.devices)
     planned = _by_folder(asked, fetch=not options.dry_run)
+    checks.data([entry.run for entry in planned.values()], fetch=not options.dry_run)
     results = {folder: result for folder, entry in planned.items() if (result := finished(entry.run))}
     todo = [entry.run for folder, entry in planned.items() if folder not in results]
 

@@ -14,7 +14,7 @@ from o2o.runs import checkpoint
 from o2o.runs.checkpoint import Checkpoint
 from o2o.runs.folder import Result, RunFolder, Status, finished
 from o2o.runs.wandb_logger import WandbLogger
-from o2o.storage import atomic
+from o2o.storage import atomic, writing
 from o2o.training.tasks import Task, sample_states
 
 
@@ -25,22 +25,31 @@ class Member:
         self.run, self.task, self.folder = run, task, folder
         self.key = (run.seed, run.env.name)
         self.reached: dict[str, int] = {}  # for each phase begun, the step of the latest checkpoint
-        self._metrics = ""
+        self._pretraining: str | None = None
         self._wandb = WandbLogger(run, folder.path)
 
         record = folder.record()
         was_finished = record.get("status") == "finished"
         if was_finished:
             self._check_continuable(record["data"]["sha256"], record["online_steps"])
+        elif (kept := folder.kept()) and kept["online_steps"] == run.online.steps:
+            self._check_continuable(kept["data"]["sha256"], kept["online_steps"])
+            folder.restore_kept()
         self.result: Result | None = finished(run)
         if self.result:
             return
         if saved := checkpoint.load(folder.path):
             self._check_continuable(saved.data_sha256, saved.step if saved.phase == "online" else 0)
             self.reached = {"offline": run.offline.steps, saved.phase: saved.step}
-            self._metrics = saved.metrics
-        elif was_finished:
-            raise O2OError(f"{folder.path} has no checkpoint to extend it from. Choose another out=.")
+            self._pretraining = saved.pretraining
+            folder.rewind(saved.metrics)
+        elif was_finished or (folder.path / "policy.safetensors").exists():
+            raise O2OError(
+                f"{folder.path} holds a trained policy, but no checkpoint to go on from. "
+                "To train it from the start, move that folder away or choose another out=."
+            )
+        if was_finished:
+            folder.keep_finished()
 
     def _check_continuable(self, sha256: str | None, online_step: int) -> None:
         path, now = self.folder.path, self.task.data["sha256"]
@@ -50,36 +59,50 @@ class Member:
                 f"now {str(now)[:12]}). Put the old data back, or choose another out=."
             )
         if online_step > self.run.online.steps:
+            kept = self.folder.kept()
+            back = f" online.steps={kept['online_steps']} gives back the finished run." if kept else ""
             raise O2OError(
                 f"{path} has already trained for {online_step:,} online steps, more than "
-                f"online.steps={self.run.online.steps}. Raise online.steps, or choose another out=."
+                f"online.steps={self.run.online.steps}. Raise online.steps, or choose another out=.{back}"
             )
 
     def start(self, provenance: dict[str, Any]) -> None:
         """Rows logged after the checkpoint are dropped, since their steps are about to run again."""
-        self.folder.write("metrics.jsonl", self._metrics)
         self.folder.write_result("running", self.task.data)
+        self.folder.write_metrics()
         self.folder.write_config()
         path = self.folder.path / "provenance.json"
-        earlier = json.loads(path.read_bytes()) if self.reached and path.exists() else None
-        if earlier:
-            provenance = {**earlier, "resumed": [*earlier.get("resumed", []), provenance]}
+        if self.reached and path.exists():
+            try:
+                earlier = json.loads(path.read_bytes())
+                provenance = {**earlier, "resumed": [*earlier.get("resumed", []), provenance]}
+            except (ValueError, TypeError):
+                warn(f"{path} is damaged. It is set aside as provenance.damaged, and begun again.")
+                with writing(path):
+                    path.replace(path.with_suffix(".damaged"))
         self.folder.write_json(path.name, provenance)
-        (self.folder.path / "traceback.txt").unlink(missing_ok=True)
-        self._metrics = ""
+        self.folder.remove("traceback.txt")
+
+    def pretrain_under(self, key: str) -> None:
+        """Its checkpoints carry the cache's key only if the steps that it resumes from had the same."""
+        self._pretraining = key if not self.reached or self._pretraining == key else None
 
     def log(self, row: dict[str, Any]) -> None:
         self.folder.append(row)
         self._wandb.log(row)
 
     def save(self, phase: str, step: int, tensors: State) -> None:
-        saved = Checkpoint(phase, step, self.task.data["sha256"], self.folder.metrics(), tensors)
-        checkpoint.save(self.folder.path, saved)
+        sha256, metrics = self.task.data["sha256"], self.folder.metrics()
+        checkpoint.save(
+            self.folder.path, Checkpoint(phase, step, sha256, metrics, tensors, self._pretraining)
+        )
         self.reached[phase] = step
 
     def adopt(self, pretrained: Checkpoint) -> None:
         """Take a cached offline phase, with its metrics, as if it had run here."""
-        self.folder.write("metrics.jsonl", pretrained.metrics)
+        self.folder.rewind(pretrained.metrics)
+        self.folder.write_metrics()
+        self._pretraining = pretrained.pretraining
         self.save("offline", pretrained.step, pretrained.tensors)
         for row in self.folder.rows():
             self._wandb.log(row)
@@ -99,6 +122,8 @@ class Member:
         """Write the policy and the sampled states, from the last checkpoint."""
         saved, task, path = self.load(), self.task, self.folder.path
         node = getattr(self.run.algo, saved.phase)
+        self.folder.drop_kept()  # first, since the policy that belongs to it is about to be replaced
+        self.folder.write_metrics()
         save_policy(path, node, under("agent", saved.tensors), self.run.env, task.spaces, task.scaling)
         visited = task.states[:0]
         if "online_rows" in saved.tensors:
