@@ -31,7 +31,7 @@ checkpoint:
 
 device: auto
 tf32: false
-cuda_graphs: true
+capture: auto
 threads: auto
 workers: auto
 out: runs

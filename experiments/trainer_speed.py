@@ -95,7 +95,7 @@ def operators(scratch: Path) -> None:
             counts[operator.is_view] += 1
             return operator(*args, **(kwargs or {}))
 
-    for algo in ("td3_bc", "iql"):
+    for algo in ("td3_bc", "iql"):  # so few updates are not captured yet
         for members in (1, 15):
             run = workload("o2o", algo, members)
             run(2)

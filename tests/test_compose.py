@@ -90,3 +90,16 @@ def test_every_key_is_in_the_manual():
         keys |= {f"{name}.{key}" for key in value} if isinstance(value, dict) else {name}
     keys |= {f"hydra.sweeper.{key}" for key in OmegaConf.load(compose.CONF / "hydra/sweeper/folding.yaml")}
     assert {key for key in keys if f"`{key}`" not in manual} == {"hydra.sweeper._target_"}
+
+
+@pytest.mark.parametrize(
+    ("ablation", "override", "overruled"),
+    [
+        ("no_drb", "algo.sampler.cooling=0.3", True),
+        ("no_tdc", "algo.online.f_start=2", True),
+        ("no_tdc", "algo.online.f_decay=2", False),
+    ],
+)
+def test_a_setting_that_an_ablation_overrules_is_pointed_out(ablation, override, overruled, capsys):
+    compose.members(compose.compose([f"ablation={ablation}", override]))
+    assert (f"overrules {override}" in capsys.readouterr().err) == overruled

@@ -38,14 +38,14 @@ def events(monkeypatch):
 
 
 def test_work_is_run_twice_then_captured_and_replayed(events):
-    call = Engine("cuda").repeatable(lambda: events.append("work"))
+    call = Engine("cuda", capture=True).repeatable(lambda: events.append("work"))
     for _ in range(4):
         call()
     assert events == ["work", "work", "begin", "work", "end", "replay", "replay"]
 
 
 def test_dead_graphs_are_freed_before_a_capture_and_none_during_it(events):
-    engine, collecting = Engine("cuda"), []
+    engine, collecting = Engine("cuda", capture=True), []
     call = engine.repeatable(lambda: collecting.append(gc.isenabled()))
     call(), call()
     earlier = engine.repeatable(None)
@@ -62,7 +62,7 @@ def test_a_gpu_behind_too_old_a_driver_is_not_used(events, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert not Engine("auto").on_gpu
     with pytest.raises(O2OError, match="torch sees 0 GPUs"):
-        Engine("cuda")
+        Engine("cuda", capture=True)
 
 
 @pytest.mark.parametrize(("flag", "value"), [("fp32_precision", "tf32"), ("allow_tf32", True)])

@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +23,9 @@ from omegaconf.errors import OmegaConfBaseException
 
 from o2o import plan
 from o2o.config import RunSettings
+from o2o.console import warn
 from o2o.errors import O2OError
-
-_PACKAGE = Path(__file__).resolve().parent
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+from o2o.storage import CONF
 
 _GROUPS = ("algo", "ablation", "env", "data", "seeds", "experiment", "launcher")
 _OVERRIDE = re.compile(r"\+*([A-Za-z_][\w.-]*)=(.*)", re.DOTALL)
@@ -77,12 +77,22 @@ def importable(config_dir: str | Path) -> Path:
     return folder
 
 
-def members(config: DictConfig) -> list[RunSettings]:
+def members(config: DictConfig, typed: Iterable[str] = ()) -> list[RunSettings]:
     """The validated runs of a composed config, one for each seed."""
     with hydra_errors():
         own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         values: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
-    return plan.members(values)
+    runs = plan.members(values)
+    for name in values["ablation"]:
+        changed = tuple(plan.ablated_keys(values["algo"]["ablations"][name]))
+        for override in OmegaConf.select(config, "hydra.overrides.task", default=typed):
+            key = override.lstrip("+").partition("=")[0].replace("/", ".")
+            if f"{key}.".startswith(changed):
+                _warn_once(f"ablation={name} overrules {override.lstrip('+')}, so that has no effect on it.")
+    return runs
+
+
+_warn_once = cache(warn)
 
 
 @contextmanager

@@ -163,7 +163,7 @@ class RunSettings(Settings):
     checkpoint: Schedule
     device: str
     tf32: bool
-    cuda_graphs: bool
+    capture: bool | Literal["auto"]
     threads: Annotated[Integer, Field(ge=1, le=1024)] | Literal["auto"]
     workers: Annotated[Integer, Field(ge=0, le=1024)] | Literal["auto"]
     wandb: WandbSettings

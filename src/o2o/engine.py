@@ -1,4 +1,4 @@
-"""Where and how a step of training runs: eagerly, or as the replay of a CUDA graph."""
+"""Where and how a step of training runs: eagerly, or as the replay of a CUDA graph or a CPU tape."""
 
 import ctypes
 import gc
@@ -11,6 +11,7 @@ from functools import cache
 
 import torch
 
+from o2o import tape
 from o2o.errors import O2OError
 
 # Reads and writes only tensors that outlive it, and reads no value back on the host.
@@ -30,7 +31,7 @@ def usable_cores() -> int:
 
 
 class Engine:
-    def __init__(self, device: str = "cpu", cuda_graphs: bool = True) -> None:
+    def __init__(self, device: str = "cpu", capture: bool = False) -> None:
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
             raise O2OError(f"device={device} should be auto, cpu, cuda or cuda:N.")
         if device == "auto":
@@ -39,14 +40,18 @@ class Engine:
             raise O2OError(f"device={device} is not there: torch sees {gpu_count()} GPUs.")
         self.device = torch.device(device)
         self.on_gpu = self.device.type == "cuda"
-        self.cuda_graphs = cuda_graphs and self.on_gpu
+        self.capture = capture
+        self.joins_updates = self.on_gpu  # on a CPU there is no launch to save, and a recording holds memory
+        self._scratch: tape.Scratch = {}
 
     def describe(self) -> str:
         return torch.cuda.get_device_name(self.device) if self.on_gpu else "cpu"
 
     def repeatable(self, work: Work) -> Work:
-        """A call that has the effect of `work` and, on a GPU, costs one launch."""
-        return _Graphed(work) if self.cuda_graphs else work
+        """A call that has the effect of `work`. Once captured, it runs only the kernels of `work`."""
+        if not self.capture:
+            return work
+        return _Graphed(work) if self.on_gpu else _Taped(work, self._scratch)
 
     def wait(self) -> None:
         """Until the queued work is done, so that a timer counts it."""
@@ -122,3 +127,25 @@ class _Graphed:
             with _without_garbage(), torch.cuda.graph(self.graph, stream=self.stream):
                 self.work()  # is recorded, and not run
         self.graph.replay()
+
+
+class _Taped:
+    """Runs `work` eagerly at first, then records it twice. It is replayed only if the two tapes agree."""
+
+    WARM_UP_CALLS = 8  # a recording costs about as much as ten replays save
+
+    def __init__(self, work: Work, scratch: tape.Scratch) -> None:
+        self.work, self.scratch = work, scratch
+        self.calls = 0
+        self.first: tape.Tape | None = None
+
+    def __call__(self) -> None:
+        self.calls += 1
+        if self.calls == self.WARM_UP_CALLS + 1:
+            self.first = tape.record(self.work, self.scratch)
+        elif self.calls == self.WARM_UP_CALLS + 2:
+            second = tape.record(self.work, self.scratch)
+            if second == self.first and second.obstacle is None:
+                self.work = second.compile()
+        else:
+            self.work()

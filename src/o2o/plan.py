@@ -4,7 +4,7 @@ import copy
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from o2o.config import Node, RunSettings, check
@@ -13,7 +13,7 @@ from o2o.errors import O2OError
 MAX_SEEDS = 1000
 
 # Settings that say how or where a run executes, and leave it the same run.
-_EXECUTION = {"checkpoint", "device", "cuda_graphs", "threads", "workers", "wandb", "out"}
+_EXECUTION = {"checkpoint", "device", "capture", "threads", "workers", "wandb", "out"}
 
 
 def members(config: Mapping[str, Any]) -> list[RunSettings]:
@@ -52,9 +52,18 @@ def _ablate(algo: Node, chosen: Mapping[str, Any]) -> str:
         if on is not True:
             raise O2OError(f"Bad value ablation.{name}={on!r}: choose ablations with ablation=NAME.")
         for key, change in offered[name].items():
-            edits_a_node = isinstance(change, dict) and "_target_" not in change
-            algo[key] = {**(algo.get(key) or {}), **change} if edits_a_node else change
+            algo[key] = {**(algo.get(key) or {}), **change} if _edits_a_node(change) else change
     return "+".join(sorted(chosen)) or "none"
+
+
+def ablated_keys(ablation: Node) -> Iterator[str]:
+    """The settings that an entry of `algo.ablations` replaces, each with a dot at its end."""
+    for key, change in ablation.items():
+        yield from (f"algo.{key}.{inner}." for inner in change) if _edits_a_node(change) else [f"algo.{key}."]
+
+
+def _edits_a_node(change: Any) -> bool:
+    return isinstance(change, dict) and "_target_" not in change
 
 
 def derive_seed(*key: object) -> int:

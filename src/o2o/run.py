@@ -16,13 +16,14 @@ from o2o import compose, summary
 from o2o.console import say, stderr
 from o2o.errors import Interrupted, O2OError
 from o2o.stopping import Stopped, handled_by, stop
+from o2o.storage import CONF
 
 
-@hydra.main(config_path=str(compose.CONF), config_name="config", version_base="1.3")
+@hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")
 def job(config: DictConfig) -> float | None:
     """Train one run for each seed, and return their mean final score for a hyperparameter sweeper."""
     try:
-        members = compose.members(config)
+        members = compose.members(config, HydraConfig.get().overrides.task)
 
         from o2o import trainer  # torch is imported only once the settings are known to be good
 

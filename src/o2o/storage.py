@@ -1,4 +1,4 @@
-"""Where the cache is, whether the network may be used, and how a file is written whole or not at all."""
+"""Where the config and the cache are, whether the network may be used, and how a file is written whole."""
 
 import os
 import uuid
@@ -7,6 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from o2o.errors import O2OError
+
+_PACKAGE = Path(__file__).resolve().parent
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"  # wheel, checkout
 
 
 def cache_root() -> Path:

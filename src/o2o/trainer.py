@@ -42,7 +42,7 @@ def train(runs: Sequence[RunSettings]) -> list[Result]:
 
 def _train_group(runs: list[RunSettings]) -> list[Result]:
     run, timers = runs[0], Timers()
-    engine = Engine(run.device, run.cuda_graphs)
+    engine = Engine(run.device, _captures(run))
     threads = run.threads
     if threads == "auto":
         threads = 1 if engine.on_gpu else min(usable_cores(), THREADS_PER_MEMBER * len(runs))
@@ -63,6 +63,14 @@ def _train_group(runs: list[RunSettings]) -> list[Result]:
                 member.start(made_with)
             _train_members(context, todo)
     return [member.result for member in members if member.result]
+
+
+def _captures(run: RunSettings) -> bool:
+    """On a CPU, where little is at stake, a user's class is not taken to be safe to replay."""
+    if run.capture != "auto":
+        return run.capture
+    nodes = filter(None, (run.algo.offline, run.algo.online, run.algo.sampler))
+    return Engine(run.device).on_gpu or all(node["_target_"].startswith("o2o.") for node in nodes)
 
 
 def _train_members(context: Context, members: list[Member]) -> None:

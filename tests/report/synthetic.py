@@ -29,7 +29,7 @@ def settings(algo="drb_tdc", env="hopper-medium", seed=0, source="replica", scor
         "checkpoint": {"every": 100},
         "device": "cpu",
         "tf32": False,
-        "cuda_graphs": False,
+        "capture": False,
         "threads": 1,
         "workers": 0,
         "wandb": {"mode": "offline", "project": "o2o", "entity": None, "tags": []},

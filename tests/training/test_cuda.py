@@ -9,6 +9,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 
 LONG_ENOUGH_TO_CAPTURE = (
     "device=cuda",
+    "capture=true",
     "seed=[0,1]",
     "offline.steps=120",
     "checkpoint.every=1000",
@@ -22,7 +23,7 @@ def test_graphs_equal_eager_execution_also_after_a_resume(tmp_path, monkeypatch,
         monkeypatch.setenv("O2O_CACHE", str(tmp_path / f"{out} cache"))
         return tiny.train(tmp_path, *LONG_ENOUGH_TO_CAPTURE, *more, algo=algo, out=out)[1].folder
 
-    eager, graphed = train("eager", "cuda_graphs=false"), train("graphed")
+    eager, graphed = train("eager", "capture=false"), train("graphed")
     torch.testing.assert_close(tiny.tensors(graphed), tiny.tensors(eager), rtol=1e-3, atol=1e-4)
     train("resumed", "online.steps=20")
     tiny.assert_same_state(train("resumed"), graphed)

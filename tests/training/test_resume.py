@@ -26,7 +26,7 @@ def test_a_killed_run_ends_as_an_unbroken_one(tmp_path, algo):
     counts = PROCESSES.SimpleQueue()
 
     def run(out, counted=None, limit=None):
-        overrides = tiny.overrides(tmp_path, "seed=[0,1]", algo=algo, out=out)
+        overrides = tiny.overrides(tmp_path, "seed=[0,1]", "capture=auto", algo=algo, out=out)
         child = PROCESSES.Process(
             target=kills.train_until, args=(overrides, tmp_path / f"{out} cache", counted, limit, counts)
         )

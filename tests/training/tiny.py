@@ -72,7 +72,7 @@ def overrides(root, *more, algo="drb_tdc", out="runs"):
             "algo.updates_per_step=3",
         ),
         *("log.every=10", "eval.every=20", "eval.offline_every=20", "eval.episodes=1", "checkpoint.every=7"),
-        *("env.max_episode_steps=18", "device=cpu", *more),
+        *("env.max_episode_steps=18", "device=cpu", "capture=false", *more),
     ]
 
 

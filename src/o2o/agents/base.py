@@ -73,4 +73,4 @@ def bellman_target(batch: Batch, discount: float, next_value: Tensor) -> Tensor:
 
 def bellman_error(q: Tensor, y: Tensor) -> Tensor:
     """Σ_i E(Q_i − y)² for `[M, E, B]` values, as `[M]`."""
-    return (q - y[:, None]).square().mean(2).sum(1)
+    return nn.functional.mse_loss(q, y[:, None].expand_as(q), reduction="none").mean(2).sum(1)

@@ -45,7 +45,7 @@ def workload(
     """`name` is o2o, plain or bound. One update of o2o is one for each of its `members`."""
     if algo not in PLAIN:
         raise O2OError(f"The benchmark has {' and '.join(PLAIN)}, not {algo}.")
-    engine = Engine(device)
+    engine = Engine(device, capture=True)
     if name == "o2o":
         updates = _ours(algo, members, engine)
     else:

@@ -7,9 +7,7 @@ import yaml
 from o2o.config import DataSettings, EnvSettings, check
 from o2o.data import d4rl, minari_sets
 from o2o.errors import O2OError
-
-_PACKAGE = Path(__file__).parents[1]
-_CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+from o2o.storage import CONF
 
 
 def identify(
@@ -51,5 +49,5 @@ def _task(typed: str | None) -> EnvSettings:
 
 
 def _preset(name: str) -> EnvSettings:
-    task = yaml.safe_load((_CONF / "task" / f"{name.partition('-')[0]}.yaml").read_bytes())
+    task = yaml.safe_load((CONF / "task" / f"{name.partition('-')[0]}.yaml").read_bytes())
     return EnvSettings(name=name, **task)

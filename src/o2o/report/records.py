@@ -22,7 +22,7 @@ TRACES = {
 }
 # Keys of config.yaml that have a field of their own, or that cannot change what a run learns.
 _NOT_SETTINGS = {"seed", "ablation", "data", "algo.name", "env.name", "offline.steps", "online.steps"}
-_NOT_SETTINGS |= {"log", "checkpoint", "device", "cuda_graphs", "threads", "workers", "wandb", "out"}
+_NOT_SETTINGS |= {"log", "checkpoint", "device", "capture", "threads", "workers", "wandb", "out"}
 
 Curve = dict[int, float]  # step -> value, in order of step
 

@@ -107,7 +107,7 @@ class AgentContract:
 
     @pytest.mark.skipif(not gpu_count(), reason="needs a GPU")
     def test_cuda_graph_equals_eager(self, phase: str) -> None:
-        graphed, eager = Engine("cuda"), Engine("cuda", cuda_graphs=False)
+        graphed, eager = Engine("cuda", capture=True), Engine("cuda")
         # A captured product may run another of cuBLAS's kernels, which rounds differently.
         self._compare_engines(phase, graphed, eager, calls=6, tolerance=1e-4)
 

@@ -59,7 +59,8 @@ class Learner:
             self.timers.switch("sampling")
             for stream in self._streams:
                 stream.seek(self.done)
-            tick, length = self.done % period, min(end - self.done, CHUNK - self.done % CHUNK)
+            tick, chunk = self.done % period, CHUNK if self.engine.joins_updates else 1
+            length = min(end - self.done, chunk - self.done % chunk)
             if (tick, length) not in self._work:
                 self._work[tick, length] = self.engine.repeatable(partial(self._updates, tick, length))
             self.timers.switch("update")
@@ -72,15 +73,12 @@ class Learner:
             self._update((first_tick + i) % self.agent.period)
 
     def _update(self, tick: int) -> None:
-        self.timers.switch("sampling")
         slot, step = (self._done % BLOCK)[None], self._done // self.updates_per_step
         offline, metrics = self._no_choice, dict[str, Tensor]()
         if self.sampler:
             offline, metrics = self.sampler.choose(self._coins.at(slot), self.replay, step)
         batch = self.replay.sample(offline, self._rows.at(slot), step)
         noise = {name: stream.at(slot) for name, stream in self._noise.items()}
-
-        self.timers.switch("update")
         metrics |= self.agent.update(batch, noise, tick)
         with torch.no_grad():
             if self.sampler:

@@ -1,0 +1,86 @@
+import pytest
+import torch
+
+from o2o import tape
+from o2o.engine import Engine
+from tests.training import tiny
+
+CALLS = 30
+
+
+def repeated(make_work):
+    """The state after so many calls, eagerly and captured, and how often the captured Python ran."""
+    states, ran = [], []
+    for capture in (False, True):
+        state = torch.arange(1.0, 7).view(2, 3)
+        work, ran = make_work(state), []
+        call = Engine(capture=capture).repeatable(lambda work=work, ran=ran: ran.append(work()))
+        for _ in range(CALLS):
+            call()
+        states.append(state)
+    assert torch.equal(*states)
+    return len(ran)
+
+
+def test_a_replay_has_the_effect_of_the_call_without_running_it():
+    def make(state):
+        def work():
+            kept = state.mT.contiguous()
+            ordered, ranks = (-state).sort(1)
+            state.copy_((kept @ ordered).sum(0).sin() + kept.mT.clone().relu_() * 0.9 + ranks)
+
+        return work
+
+    assert repeated(make) < CALLS / 2
+
+
+def branching(state):
+    return lambda: state.add_(1 if state[0, 0] < 20 else -7)
+
+
+def listing(state):
+    return lambda: state.add_(state.tolist()[0][0] > 25).add_(1)
+
+
+def counting(state):
+    steps = iter(range(CALLS))
+    return lambda: state.add_(next(steps))
+
+
+def rebinding(state):
+    held = [torch.ones(())]
+
+    def work():
+        held[0] = held[0] * 1.5
+        state.add_(held[0])
+
+    return work
+
+
+@pytest.mark.parametrize("make", [branching, listing, counting, rebinding])
+def test_what_a_replay_would_get_wrong_stays_eager(make):
+    assert repeated(make) == CALLS
+
+
+def test_temporaries_share_buffers():
+    state, scratch = torch.zeros(100), {}
+    for _ in range(2):
+        tape.record(lambda: state.copy_(state.cos().sin().exp().tanh()), scratch)
+    assert {size: len(buffers) for size, buffers in scratch.items()} == {400: 2}
+
+
+@pytest.mark.parametrize("algo", tiny.ALGOS)
+def test_a_taped_run_has_the_bits_of_an_eager_one(tmp_path, monkeypatch, algo):
+    tapes, compile_ = [], tape.Tape.compile
+    monkeypatch.setattr(tape.Tape, "compile", lambda self: tapes.append(self) or compile_(self))
+    folders = []
+    for capture in ("false", "auto"):
+        assert not tapes
+        monkeypatch.setenv("O2O_CACHE", str(tmp_path / f"{capture} cache"))
+        folders += [
+            tiny.train(tmp_path, f"capture={capture}", "seed=[0,1]", algo=algo, out=f"is {capture}")[1].folder
+        ]
+    tiny.assert_same_state(*folders)
+    assert tiny.rows(folders[0]) == tiny.rows(folders[1])
+    updates = [one for one in tapes if any("adam" in str(call[0]) for call in one.calls)]
+    assert len(updates) == {"drb_tdc": 4, "td3_bc": 4, "rlpd": 3, "sac": 1, "ddpg": 1}.get(algo, 2)
