@@ -50,5 +50,7 @@ if __name__ == "__main__":
             print(f"{phase} step {step:,}: {megabytes:.0f} MB")
     for count in (1, 5):
         seeds = [fresh + seed for seed in range(count)]
-        short = ["offline.steps=200", "online.steps=0", "log.every=50", "wandb.mode=disabled"]
-        print(f"{count} seeds on 1M rows: {max(watch(f'seed={seeds}', *short).values()):.0f} MB")
+        short = watch(
+            f"seed={seeds}", "offline.steps=600", "online.steps=0", "log.every=100", "wandb.mode=disabled"
+        )
+        print(f"{count} seeds on 1M rows: {short['offline', 300]:.0f} MB")

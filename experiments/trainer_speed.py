@@ -1,6 +1,6 @@
-"""What surrounds an update on a CPU: start-up, the online phase's time split, two cores, operator counts.
+"""Where the time goes on a CPU: start-up, the online phase, two cores, and the kernels of an update.
 
-    python experiments/trainer_speed.py [start] [split] [cores] [operators]
+    python experiments/trainer_speed.py [start] [split] [cores] [kernels] [operators]
 
 It needs an idle Linux machine with two cores, and the joblib extra.
 """
@@ -16,6 +16,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from o2o.bench import workload
@@ -86,6 +87,34 @@ def cores(scratch: Path) -> None:
         )
 
 
+def kernels(scratch: Path) -> None:
+    """A replayed TD3+BC update by kind of kernel, and the bound's products, profiled in turn."""
+
+    def kind(name: str, shapes: list[list[int]]) -> str:
+        matrices = [shape for shape in shapes if len(shape) == 3]
+        if name.endswith("bmm"):
+            factors = matrices[1:3] if name == "aten::baddbmm" else matrices[:2]
+            return "square products" if all(shape[1:] == [256, 256] for shape in factors) else "thin products"
+        if name in ("aten::_fused_adam_", "aten::lerp_"):
+            return "Adam and Polyak"
+        if any(shape[1:] == [256, 256] for shape in matrices):
+            return "passes over activations"
+        return "the bound" if name == "aten::mm" else "small kernels"
+
+    torch.set_num_threads(1)
+    ours, bound, seconds = workload("o2o"), workload("bound"), Counter[str]()
+    ours(30)
+    with torch.profiler.profile(record_shapes=True) as profile:
+        for _ in range(20):
+            ours(10)
+            bound(10)
+    for event in profile.events():
+        if event.cpu_parent is None:
+            seconds[kind(event.name, event.input_shapes)] += event.cpu_time_total / 1e6
+    for name, spent in seconds.most_common():
+        print(f"{name}: {1e3 * spent / 200:.2f} ms an update")
+
+
 def operators(scratch: Path) -> None:
     """What a captured update holds, sampling and metrics included. A view launches no kernel."""
     counts: Counter[bool] = Counter()
@@ -106,7 +135,7 @@ def operators(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start, split, cores, operators)}
+    parts = {part.__name__: part for part in (start, split, cores, kernels, operators)}
     with tempfile.TemporaryDirectory() as folder:
         for name in sys.argv[1:] or parts:
             parts[name](Path(folder))

@@ -6,38 +6,41 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
-from sizes import BATCH, HIDDEN, TASK, WARM_UP, Workload, timed
+from sizes import BATCH, HIDDEN, TASK, WARM_UP, Workload, stepped_by, timed
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import o2o
 from o2o import bench
+from o2o.nn import Adam
 
 LEAD = 20  # online steps in a row of metrics. The first row includes the warm-up, and is left out
 
-_stepped = 0
-_fused_adam = torch._fused_adam_
+_adams: list[Adam] = []
+_plain_adams: set[torch.optim.Optimizer] = set()
+_build_adam = Adam.__init__
 
 
-def _count(weights: Any) -> None:
-    global _stepped
-    _stepped += sum(tensor.numel() for tensor in weights)
+def _build_and_keep(adam: Adam, *args: Any, **kwargs: Any) -> None:
+    _build_adam(adam, *args, **kwargs)
+    _adams.append(adam)
 
 
-def _counting_adam(weights: Any, *args: Any, **kwargs: Any) -> None:
-    _count(weights)
-    _fused_adam(weights, *args, **kwargs)
+Adam.__init__ = _build_and_keep
+register_optimizer_step_post_hook(lambda adam, *_: _plain_adams.add(adam))
 
 
-torch._fused_adam_ = _counting_adam  # o2o calls the kernel, and the plain loop an optimiser
-register_optimizer_step_post_hook(lambda adam, *_: _count(adam.param_groups[0]["params"]))
+def _stepped() -> float:
+    """From Adam's own step counts, since a replayed update runs none of its Python."""
+    ours = sum(float(adam.count) * weights.numel() for adam in _adams for weights in adam.targets)
+    return ours + stepped_by(*_plain_adams)
 
 
 def workload(name: str, algo: str, members: int) -> Workload:
     if algo in ("td3_bc", "iql"):
-        return timed(bench.workload(name, algo, members), lambda: _stepped)
+        return timed(bench.workload(name, algo, members), _stepped)
 
     def online(count: int) -> tuple[float, float]:
-        before = _stepped
+        before = _stepped()
         with TemporaryDirectory() as out:
             (result,) = o2o.train(
                 *(f"algo={algo}", f"algo.online.hidden={HIDDEN}", f"batch_size={BATCH}"),
@@ -47,6 +50,6 @@ def workload(name: str, algo: str, members: int) -> Workload:
             )
             rows = map(json.loads, (result.folder / "metrics.jsonl").read_text().splitlines())
             rate = statistics.harmonic_mean(r["time/steps_per_second"] for r in rows if r["step"] > LEAD)
-        return count / rate, (_stepped - before) * count / (LEAD + count)
+        return count / rate, (_stepped() - before) * count / (LEAD + count)
 
     return online
