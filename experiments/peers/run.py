@@ -51,7 +51,8 @@ class Contender(NamedTuple):
 
 def contenders(algo: str) -> list[Contender]:
     ours = [Contender("o2o", algo, members) for members in ((1, 5, 15) if algo in OFFLINE else (1,))]
-    return ours + [Contender(name, algo) for name in PEERS + (("plain", "bound") if algo in OFFLINE else ())]
+    others = ("o2o-mkl", *PEERS, *(("plain", "bound", "bound-mkl") if algo in OFFLINE else ()))
+    return ours + [Contender(name, algo) for name in others]
 
 
 def install(folder: Path) -> None:
@@ -96,7 +97,7 @@ class Worker:
             sys.exit(f"{contender} failed: see {self.log}")
         self.versions, updates = answer["versions"], count * contender.members
         share = answer["weights"] / updates / weights_per_update(contender.algo)
-        if contender.name != "bound" and abs(share - 1) > 0.002:  # o2o pads its weights a little
+        if "bound" not in contender.name and abs(share - 1) > 0.002:  # o2o pads its weights a little
             sys.exit(f"{contender} stepped {share:.1%} of the weights that it should have.")
         return updates / answer["seconds"]
 

@@ -4,13 +4,14 @@ import json
 import statistics
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from sizes import BATCH, HIDDEN, TASK, WARM_UP, Workload, stepped_by, timed
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import o2o
-from o2o import bench
+from o2o import bench, products
 from o2o.nn import Adam
 
 LEAD = 20  # online steps in a row of metrics. The first row includes the warm-up, and is left out
@@ -36,6 +37,17 @@ def _stepped() -> float:
 
 
 def workload(name: str, algo: str, members: int) -> Workload:
+    """With `-mkl`, products go to torch's default library, as the peers' do."""
+    work = _workload(name.removesuffix("-mkl"), algo, members)
+
+    def without_onednn(count: int) -> tuple[float, float]:
+        with patch.object(products, "onednn_helps", lambda: False):
+            return work(count)
+
+    return without_onednn if name.endswith("-mkl") else work
+
+
+def _workload(name: str, algo: str, members: int) -> Workload:
     if algo in ("td3_bc", "iql"):
         return timed(bench.workload(name, algo, members), _stepped)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from o2o import compose
+from o2o import compose, products
 from o2o.agents.build import build_agent
 from o2o.bench import plain
 from o2o.data.replay import Datasets, Replay
@@ -98,8 +98,9 @@ def _bound(algo: str, device: torch.device) -> Run:
 
     def run(count: int) -> None:
         nonlocal owed
-        products, owed = divmod(owed + count * flops(algo), 2 * side**3)
-        for _ in range(int(products)):
-            torch.mm(a, b, out=out)
+        due, owed = divmod(owed + count * flops(algo), 2 * side**3)
+        with products.fastest(device, BATCH):  # the library that o2o's own updates use
+            for _ in range(int(due)):
+                torch.mm(a, b, out=out)
 
     return run

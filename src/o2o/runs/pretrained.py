@@ -20,7 +20,10 @@ from o2o.runs.checkpoint import Checkpoint
 from o2o.storage import cache_root, writing
 
 # What an offline phase runs, from reading a file to evaluating the policy.
-_LEARNING_CODE = ("agents", "nn", "data", "envs", "training", "rng.py", "plan.py", "engine.py", "tape.py")
+_LEARNING_CODE = (
+    *("agents", "nn", "data", "envs", "training"),
+    *("rng.py", "plan.py", "engine.py", "tape.py", "products.py"),
+)
 
 
 class Entry:

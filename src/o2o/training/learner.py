@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from o2o import products
 from o2o.agents.base import Agent
 from o2o.data.replay import Replay
 from o2o.data.samplers import Sampler
@@ -36,7 +37,7 @@ class Learner:
         timers: Timers | None = None,
     ) -> None:
         self.agent, self.sampler, self.replay, self.engine = agent, sampler, replay, engine
-        self.updates_per_step = updates_per_step
+        self.batch_size, self.updates_per_step = batch_size, updates_per_step
         self.timers = timers or Timers()
         self.done = done  # updates so far
         self._done = torch.tensor(done, device=engine.device)  # the same, where a graph can read it
@@ -64,7 +65,8 @@ class Learner:
             if (tick, length) not in self._work:
                 self._work[tick, length] = self.engine.repeatable(partial(self._updates, tick, length))
             self.timers.switch("update")
-            self._work[tick, length]()
+            with products.fastest(self.engine.device, self.batch_size):
+                self._work[tick, length]()
             self._counts.update((tick + i) % period for i in range(length))
             self.done += length
 
