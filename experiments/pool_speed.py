@@ -4,8 +4,10 @@
 
 The members are those of one algorithm in Table 4: a pool of 15 hoppers, then one of 15 half-cheetahs and 15
 walkers. The bare loops are one process for each core, which never wait for each other or send anything:
-`env.step` steps the same episodes through Gymnasium, and `mj_step` does their physics alone. All three take
-the same random actions. Repeats are interleaved, and each ratio is the median over repeats.
+`env.step` steps the same episodes through Gymnasium, and `mj_step` does their physics alone. `in lockstep`
+is `env.step` in a pool's order, one step of every environment in turn, with each step costing its slowest
+core's time and nothing for messages. All take the same random actions.
+Repeats are interleaved, and each ratio is the median over repeats.
 """
 
 import argparse
@@ -74,6 +76,23 @@ def bare_loops(tasks: list[EnvSettings], steps: int, slots: range, together: Bar
     return through_gymnasium, time.perf_counter() - start
 
 
+def lockstep_loop(tasks: list[EnvSettings], steps: int, slots: range, together: Barrier) -> np.ndarray:
+    """Seconds that each step of all `slots` takes through `env.step`."""
+    envs, episodes = {slot: make(tasks[slot]) for slot in slots}, dict.fromkeys(slots, 0)
+    for slot, env in envs.items():
+        env.reset(seed=derive_seed(slot, 0))
+    actions = actions_for(tasks, steps)
+    together.wait()
+    clock = [time.perf_counter()]
+    for action in actions:
+        for slot, env in envs.items():
+            if any(env.step(action[slot])[2:4]):
+                episodes[slot] += 1
+                env.reset(seed=derive_seed(slot, episodes[slot]))
+        clock.append(time.perf_counter())
+    return np.diff(clock)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--cores", type=int, default=2)
@@ -82,7 +101,7 @@ def main() -> None:
     args = parser.parse_args()
 
     groups = [members("Hopper"), members("HalfCheetah", "Walker2d")]
-    seconds = np.zeros((args.repeats, 3))
+    seconds = np.zeros((args.repeats, 4))
     with multiprocessing.Manager() as manager, multiprocessing.Pool(args.cores) as processes:
         together = manager.Barrier(args.cores)
         for repeat in seconds:
@@ -91,11 +110,12 @@ def main() -> None:
                 shares = [range(core, len(tasks), args.cores) for core in range(args.cores)]
                 work = [(tasks, args.steps, share, together) for share in shares]
                 # The mean, not the slowest: a bare loop is not charged for an uneven split.
-                repeat[1:] += np.mean(processes.starmap(bare_loops, work, chunksize=1), axis=0)
+                repeat[1] += np.max(processes.starmap(lockstep_loop, work, chunksize=1), axis=0).sum()
+                repeat[2:] += np.mean(processes.starmap(bare_loops, work, chunksize=1), axis=0)
 
     total = args.steps * sum(map(len, groups))
     print(f"45 members, {args.cores} cores, {args.steps} steps each, {args.repeats} repeats")
-    for column, name in enumerate(["pool", "bare env.step", "bare mj_step"]):
+    for column, name in enumerate(["pool", "in lockstep", "bare env.step", "bare mj_step"]):
         ratios = seconds[:, column] / seconds[:, 0]
         share = f"  the pool reaches {statistics.median(ratios):.0%} ({min(ratios):.0%} to {max(ratios):.0%})"
         print(

@@ -28,9 +28,9 @@ BARE_LOOP = """
 import time, torch
 a, b, out = torch.randn(3, 256, 256)
 start = time.perf_counter()
-for _ in range(20_000):
+for _ in range(8_000):
     torch.mm(a, b, out=out)
-print(20_000 / (time.perf_counter() - start))
+print(8_000 / (time.perf_counter() - start))
 """
 
 
@@ -80,11 +80,13 @@ def cores(scratch: Path) -> None:
         logs = [path.read_text().splitlines() for path in out.glob("*/metrics.jsonl")]
         return sum(median(json.loads(line)["time/steps_per_second"] for line in log) for log in logs)
 
-    for repeat in range(2):
+    gains: dict[str, list[float]] = {"sweep": [], "bare loops": []}
+    for repeat in range(5):
         one, two = (sweep(jobs, scratch / f"cores{repeat}{jobs}") for jobs in (1, 2))
-        print(
-            f"sweep: {one:.0f} and {two:.0f} updates/s, {two / one:.2f}x; bare loops {bare(2) / bare(1):.2f}x"
-        )
+        gains["sweep"].append(two / one)
+        gains["bare loops"].append(bare(2) / bare(1))
+    for name, gain in gains.items():
+        print(f"{name}, two cores over one: {median(gain):.2f} ({min(gain):.2f} to {max(gain):.2f})")
 
 
 def kernels(scratch: Path) -> None:

@@ -7,9 +7,11 @@ start one from the daemonic processes that launchers use.
 import dataclasses
 import os
 import pickle
+import select
 import signal
 import subprocess
 import sys
+import time
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
@@ -26,6 +28,8 @@ from o2o.errors import O2OError
 
 # A scheduler signals every process of a job, and the parent needs its workers until it has checkpointed.
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
+
+_AWAKE_SECONDS = 0.002
 
 # Standard input ends when the parent does, however that happens and whatever the child is busy with.
 _CHILD = """
@@ -107,12 +111,21 @@ def _portable(task: EnvSettings) -> EnvSpec | str | None:
     return spec
 
 
+def _receive_soon(pipe: Connection) -> bytes:
+    """Stay awake for a moment first. Waking an idle core can take as long as the step itself."""
+    arrivals, deadline = select.poll(), time.perf_counter() + _AWAKE_SECONDS
+    arrivals.register(pipe, select.POLLIN)
+    while not arrivals.poll(0) and time.perf_counter() < deadline:
+        os.sched_yield()
+    return pipe.recv_bytes()
+
+
 def serve(descriptor: int) -> None:
     """The child's life. Each message gets one back: empty, or a traceback."""
     pipe, slots = Connection(descriptor), None
     with suppress(EOFError, OSError):
         while True:
-            message, failure = pipe.recv_bytes(), ""
+            message, failure = _receive_soon(pipe), ""
             try:
                 if slots is None:
                     recipes, seeds, board, kind = pickle.loads(message)
