@@ -49,7 +49,7 @@ if __name__ == "__main__":
         if step % 10_000 == 9_000:
             print(f"{phase} step {step:,}: {megabytes:.0f} MB")
     for count in (1, 5):
-        seeds = [fresh + seed for seed in range(count)]
+        seeds = [fresh + count + seed for seed in range(count)]
         short = watch(
             f"seed={seeds}", "offline.steps=600", "online.steps=0", "log.every=100", "wandb.mode=disabled"
         )
