@@ -109,8 +109,8 @@ def main() -> None:
                 repeat[0] += time_pool(tasks, args.steps, args.cores)
                 shares = [range(core, len(tasks), args.cores) for core in range(args.cores)]
                 work = [(tasks, args.steps, share, together) for share in shares]
-                # The mean, not the slowest: a bare loop is not charged for an uneven split.
                 repeat[1] += np.max(processes.starmap(lockstep_loop, work, chunksize=1), axis=0).sum()
+                # The mean, not the slowest: a bare loop is not charged for an uneven split.
                 repeat[2:] += np.mean(processes.starmap(bare_loops, work, chunksize=1), axis=0)
 
     total = args.steps * sum(map(len, groups))

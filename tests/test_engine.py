@@ -1,6 +1,7 @@
 """The engine's handling of torch's CUDA state, as far as it shows without a GPU."""
 
 import gc
+import sys
 import weakref
 from contextlib import contextmanager, nullcontext
 from unittest.mock import Mock
@@ -75,3 +76,27 @@ def test_a_callers_tf32_is_set_aside_and_given_back(flag, value, tf32):
             assert matmul.allow_tf32 is tf32
         assert getattr(matmul, flag) == value
     assert not matmul.allow_tf32
+
+
+@pytest.mark.parametrize("precision", ["medium", "high", "highest"])
+def test_a_callers_lower_precision_does_not_reach_training(precision):
+    with Engine().session(1):
+        torch.set_float32_matmul_precision(precision)
+        with Engine().session(1):
+            assert torch.backends.mkldnn.matmul.fp32_precision == "ieee"
+        assert torch.get_float32_matmul_precision() == precision
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux's OpenMP is restarted")
+def test_every_thread_flushes_denormals_while_training_and_none_afterwards():
+    def flushed():
+        return ((torch.full((1 << 20,), 1e-30) * 1e-10).view(torch.int32) == 0).float().mean().item()
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    before = flushed()
+    with Engine().session(2):
+        during = flushed()
+    after = flushed()
+    torch.set_num_threads(threads)
+    assert (before, during, after) == (0, 1, 0)

@@ -1,5 +1,6 @@
 import pytest
 import torch
+from torch.nn import functional as F
 
 from o2o import tape
 from o2o.engine import Engine
@@ -34,6 +35,17 @@ def test_a_replay_has_the_effect_of_the_call_without_running_it():
     assert repeated(make) < CALLS / 2
 
 
+@pytest.mark.parametrize("loss", [F.binary_cross_entropy, F.mse_loss, F.huber_loss])
+def test_a_reduced_loss_is_replayed(loss):
+    assert repeated(lambda state: lambda: state.sub_(loss(state.sigmoid(), state.cos().abs()))) < CALLS / 2
+
+
+def conjugating(state):
+    return lambda: state.add_(
+        torch.fft.irfft(torch.fft.rfft(state) * torch.fft.rfft(state.sin()).conj(), 3).tanh()
+    )
+
+
 def branching(state):
     return lambda: state.add_(1 if state[0, 0] < 20 else -7)
 
@@ -57,7 +69,7 @@ def rebinding(state):
     return work
 
 
-@pytest.mark.parametrize("make", [branching, listing, counting, rebinding])
+@pytest.mark.parametrize("make", [conjugating, branching, listing, counting, rebinding])
 def test_what_a_replay_would_get_wrong_stays_eager(make):
     assert repeated(make) == CALLS
 

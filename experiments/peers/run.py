@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 
 from sizes import ACT, BATCH, HIDDEN, OBS, ONLINE_UNIT, TASK, weights_per_update
 
+from o2o import products
 from o2o.runs.provenance import provenance
 from o2o.storage import cache_root
 
@@ -30,7 +31,7 @@ OFFLINE, ONLINE = ("td3_bc", "iql"), ("td3", "sac")
 PEERS = ("d3rlpy", "d3rlpy-fused", "torchrl", "torchrl-compiled")
 D3RLPY = "d3rlpy==2.8.1"  # the other pins are in requirements.txt
 REPEAT_SECONDS = 0.6  # offline; an online repeat is ONLINE_UNIT steps
-# What o2o sets for itself while it trains.
+# What o2o sets for itself while it trains, and the peers get too.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(512 << 20)}
 
 
@@ -51,7 +52,7 @@ class Contender(NamedTuple):
 
 def contenders(algo: str) -> list[Contender]:
     ours = [Contender("o2o", algo, members) for members in ((1, 5, 15) if algo in OFFLINE else (1,))]
-    others = ("o2o-mkl", *PEERS, *(("plain", "bound", "bound-mkl") if algo in OFFLINE else ()))
+    others = PEERS + (("plain", "bound", "o2o-mkl", "bound-mkl") if algo in OFFLINE else ())
     return ours + [Contender(name, algo) for name in others]
 
 
@@ -72,7 +73,8 @@ class Worker:
         variables = {
             **os.environ,
             **dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "TORCHINDUCTOR_COMPILE_THREADS"], "1"),
-            **(ALLOCATOR if args.same_allocator else {}),
+            **ALLOCATOR,
+            "PEERS_USE_ONEDNN": "1" if products.onednn_helps() else "",
             "TORCHINDUCTOR_CACHE_DIR": str(args.env / "compiled"),
             "CUDA_VISIBLE_DEVICES": "",
         }
@@ -152,14 +154,13 @@ def main() -> None:
     parser.add_argument("--without", nargs="+", choices=PEERS, default=[], help="peers to leave out")
     cores = sorted(os.sched_getaffinity(0))
     parser.add_argument("--core", type=int, choices=cores, default=cores[-1], help="the core to time on")
-    parser.add_argument("--same-allocator", action="store_true", help="give the peers o2o's malloc settings")
     args = parser.parse_args()
     args.env = args.env.absolute()
     args.out.mkdir(parents=True, exist_ok=True)
     install(args.env)
 
     field = [c for algo in dict.fromkeys(args.algos) for c in contenders(algo) if c.name not in args.without]
-    setup = provenance(load_before=round(os.getloadavg()[0], 2), same_allocator=args.same_allocator)
+    setup = provenance(onednn=products.onednn_helps())
     with ExitStack() as stack:
         founders = {c.process: c for c in field}
         workers = {name: stack.enter_context(closing(Worker(c, args))) for name, c in founders.items()}
@@ -172,7 +173,7 @@ def main() -> None:
         writer.writerows(rows)
     setup |= {
         "peer_versions": next((w.versions for name, w in workers.items() if name != "o2o"), {}),
-        "load_after": round(os.getloadavg()[0], 2),
+        "load_in_the_last_minute": round(os.getloadavg()[0], 2),
         "work": {"obs": OBS, "actions": ACT, "hidden": HIDDEN, "batch": BATCH, "task": TASK, "threads": 1},
     }
     (args.out / "setup.json").write_text(json.dumps(setup, indent=2) + "\n")

@@ -37,7 +37,7 @@ def _stepped() -> float:
 
 
 def workload(name: str, algo: str, members: int) -> Workload:
-    """With `-mkl`, products go to torch's default library, as the peers' do."""
+    """With `-mkl`, products go to torch's default library."""
     work = _workload(name.removesuffix("-mkl"), algo, members)
 
     def without_onednn(count: int) -> tuple[float, float]:

@@ -48,6 +48,7 @@ def workload(name: str, algo: str, members: int) -> Workload:
             buffer.extend(_needed(batch))
     for _ in range(2):  # Adam's state is made outside the compiler
         update(buffer.sample(), next(ticks))
+    torch._dynamo.config.recompile_limit = 64  # one of tensordict's helpers passes the default of 8
     update = torch.compile(update) if compiled else update
 
     def offline(count: int) -> None:

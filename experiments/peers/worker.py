@@ -16,6 +16,9 @@ def main(library: str) -> None:
     os.dup2(2, 1)  # what the libraries print goes to the log
     torch.set_num_threads(1)
     torch.manual_seed(0)
+    if library != "o2o":  # the settings that o2o makes for itself
+        torch.set_flush_denormal(True)
+        torch.set_float32_matmul_precision("medium" if os.environ["PEERS_USE_ONEDNN"] else "highest")
     module = importlib.import_module(f"with_{library}")
     versions = {name: found.version for name in PACKAGES for found in distributions(name=name)}
     workloads = {}

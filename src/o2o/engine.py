@@ -61,20 +61,38 @@ class Engine:
     @contextmanager
     def session(self, threads: int, tf32: bool = False) -> Iterator[None]:
         """Torch's global settings for training, and afterwards the caller's again."""
-        # Torch has two flags for TF32. Writing `allow_tf32` sets both, and reading it raises if they differ.
-        matmul = torch.backends.cuda.matmul
-        threads_before, precision_before = torch.get_num_threads(), matmul.fp32_precision
+        threads_before = torch.get_num_threads()
         torch.set_num_threads(threads)
-        matmul.allow_tf32 = tf32
-        torch.set_flush_denormal(True)  # Adam's moments of dead units decay into denormals, which are slow
+        _flush_denormals(True)  # Adam's moments of dead units decay into denormals, which are slow
         _keep_freed_memory()
         try:
-            with torch.cuda.device(self.device if self.on_gpu else -1), torch.enable_grad():
+            with _precision(tf32), torch.cuda.device(self.device if self.on_gpu else -1), torch.enable_grad():
                 yield
         finally:
             torch.set_num_threads(threads_before)
-            matmul.allow_tf32, matmul.fp32_precision = precision_before == "tf32", precision_before
-            torch.set_flush_denormal(False)
+            _flush_denormals(False)
+
+
+@contextmanager
+def _precision(tf32: bool) -> Iterator[None]:
+    """Torch has a flag for each device and an older one for both, and reading that raises if they differ."""
+    gpu, cpu = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before = gpu.fp32_precision, cpu.fp32_precision
+    gpu.allow_tf32, cpu.fp32_precision = tf32, "ieee"
+    try:
+        yield
+    finally:
+        lowered = "medium" if before[1] == "bf16" else "high"
+        torch.set_float32_matmul_precision(lowered if before[0] == "tf32" else "highest")
+        gpu.fp32_precision, cpu.fp32_precision = before
+
+
+def _flush_denormals(flush: bool) -> None:
+    """Torch sets this thread alone. OpenMP's threads are ended, so that their successors inherit it."""
+    torch.set_flush_denormal(flush)
+    if platform.system() == "Linux" and hasattr(libraries := ctypes.CDLL(None), "omp_pause_resource_all"):
+        soft_pause = 1
+        libraries.omp_pause_resource_all(soft_pause)
 
 
 @cache

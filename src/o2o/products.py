@@ -12,8 +12,7 @@ from pathlib import Path
 
 import torch
 
-# Fewer rows gain nothing. Torch would also switch library with a tiny product's number of members.
-MIN_ROWS = 128
+MIN_ROWS = 128  # with fewer, oneDNN's cost for a call outweighs its speed
 
 
 def fastest(device: torch.device, rows: int) -> AbstractContextManager[None]:

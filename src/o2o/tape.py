@@ -1,6 +1,6 @@
 """What a CUDA graph is for a GPU, for a CPU: one call's kernels, recorded and then run on fixed buffers.
 
-A replay has no Python model code, no autograd, no views to make and nothing to allocate. It runs the same
+A replay has no Python model code, no autograd, no views to make and little to allocate. It runs the same
 kernels on the same layouts, so it gives the same bits as the call itself.
 """
 
@@ -104,6 +104,8 @@ class _Operators(TorchDispatchMode):
 
 
 def _obstacle(func: Any, args: Any) -> str | None:
+    if any(isinstance(arg, Tensor) and arg.is_complex() for arg in tree_leaves(args)):
+        return "a complex tensor: its conjugate is a flag that a tape does not keep"
     if func.overloadpacket in _INDEXING:
         masked = any(index is not None and index.dtype == torch.bool for index in args[1])
         return "a boolean mask as an index: it is counted on the host; use torch.where" if masked else None
@@ -164,6 +166,8 @@ def _kernel(func: Any, args: Any, kwargs: Any, result: Any) -> Callable[[], Any]
 def _writing_variant(func: Any) -> Any:
     """The overload that takes the same arguments, and then the tensor to write into."""
     wanted = [(argument.name, argument.type) for argument in func._schema.arguments]
+    if "reduction" in dict(wanted):  # a loss uses that tensor for its unreduced values too
+        return None
     for name in func.overloadpacket.overloads():
         variant = getattr(func.overloadpacket, name)
         arguments = variant._schema.arguments

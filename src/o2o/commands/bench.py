@@ -41,6 +41,7 @@ def bench(
         table.add_row(name, f"{rate:,.0f}", *ratios)
     stdout.print(table)
     stdout.print(
-        f"{algo}, {flops(algo) / 1e6:.0f} MFLOP an update, on {engine.describe()} with {threads} thread(s). "
+        f"{algo}, {flops(algo) / 1e6:.0f} MFLOP an update, on {engine.describe()} with {threads} thread(s)"
+        f"{' and TF32' if tf32 else ''}. "
         f"Summed over members; medians of {len(repeats['plain loop'])} interleaved repeats."
     )
