@@ -9,7 +9,7 @@ run: $(VENV)/.run
 	$(BIN)/python -m o2o.run experiment=quick
 
 test: $(VENV)/.dev
-	O2O_OFFLINE=1 $(BIN)/python -m pytest -n auto --maxprocesses 4
+	O2O_OFFLINE=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
