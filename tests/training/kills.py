@@ -4,9 +4,6 @@ import os
 import signal
 import sys
 
-# Autograd imports this at its first call. Here it costs the children no time, and no kill is spent on it.
-import torch.fx.experimental.symbolic_shapes  # noqa: F401
-
 import o2o
 from o2o import trainer
 

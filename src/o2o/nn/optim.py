@@ -26,7 +26,8 @@ class Adam(nn.Module):
 
     def step(self, loss: Tensor, lr_scale: Tensor | None = None) -> None:
         """Descend on the `[M]` losses. That is on their sum, which leaves each member its own gradient."""
-        gradients = torch.autograd.grad(loss, self.targets, torch.ones_like(loss), materialize_grads=True)
+        # Passing ones as `grad_outputs` would save the sum, but makes torch spend a second importing sympy.
+        gradients = torch.autograd.grad(loss.sum(), self.targets, materialize_grads=True)
         each = range(len(self.targets))
         with torch.no_grad():
             self.count += 1
