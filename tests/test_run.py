@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import fmean
 
 import pytest
+from hydra.core.hydra_config import HydraConfig
 
 from o2o import compose, run
 from tests.sweep.commands import ENDLESS, QUIET, SWING, TOY, Command, call, results, statuses, training
@@ -59,8 +60,10 @@ def test_a_fault_in_a_task_keeps_its_traceback():
 
 
 @pytest.mark.parametrize(("scale", "expected"), [([], 6), (["env.min_return=2", "env.max_return=10"], 50)])
-def test_the_job_returns_its_mean_final_score(scale, expected):
-    assert run.job(compose.compose([*TOY, "seed=[0,1]", *scale])) == expected
+def test_the_job_returns_its_mean_final_score(scale, expected, monkeypatch):
+    config = compose.compose([*TOY, "seed=[0,1]", *scale])
+    monkeypatch.setattr(HydraConfig.instance(), "cfg", config)  # as Hydra does before it calls a job
+    assert run.job(config) == expected
 
 
 def test_another_sweeper_can_drive_the_job():

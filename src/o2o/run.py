@@ -23,8 +23,7 @@ from o2o.storage import CONF
 def job(config: DictConfig) -> float | None:
     """Train one run for each seed, and return their mean final score for a hyperparameter sweeper."""
     try:
-        typed = HydraConfig.get().overrides.task if HydraConfig.initialized() else []
-        members = compose.members(config, typed)
+        members = compose.members(config, HydraConfig.get().overrides.task)
 
         from o2o import trainer  # torch is imported only once the settings are known to be good
 
