@@ -95,4 +95,11 @@ def test_a_taped_run_has_the_bits_of_an_eager_one(tmp_path, monkeypatch, algo):
     tiny.assert_same_state(*folders)
     assert tiny.rows(folders[0]) == tiny.rows(folders[1])
     updates = [one for one in tapes if any("adam" in str(call[0]) for call in one.calls)]
-    assert len(updates) == {"drb_tdc": 4, "td3_bc": 4, "rlpd": 3, "sac": 1, "ddpg": 1}.get(algo, 2)
+    assert len(updates) == {
+        "drb_tdc": 4,
+        "drb_tdc_ensemble": 4,
+        "td3_bc": 4,
+        "rlpd": 3,
+        "sac": 1,
+        "ddpg": 1,
+    }.get(algo, 2)

@@ -132,6 +132,42 @@ class DRBTDC(TD3BC):
         return {"actor_loss": loss, "energy": energy, "tdc/f": torch.tensor(f)}
 
 
+def along_paths(b, c):
+    """Rows whose one-step target is the n-step one. The discount's other powers go into 1 − d."""
+    b = copy.deepcopy(b)
+    for i in range(len(b.obs) if c.n_step > 1 else 0):
+        p, k = b.paths, 1
+        while k < c.n_step and not p.terminals[i, k - 1] and p.obs[i, k].equal(p.next_obs[i, k - 1]):
+            k += 1
+        b.rewards[i] = sum(c.discount**j * p.rewards[i, j] for j in range(k))
+        b.next_obs[i] = p.next_obs[i, k - 1]
+        b.terminals[i] = 1 if p.terminals[i, k - 1] else 1 - c.discount ** (k - 1)
+    return b
+
+
+class NStepTD3BC(TD3BC):
+    def update(self, b, eps):
+        return super().update(along_paths(b, self.c), eps)
+
+    def act(self, s, eps=None):
+        return self.target_actor(s) if eps is None and self.c.evaluate_target else super().act(s, eps)
+
+
+class DRBTDCEnsemble(DRBTDC):
+    def update(self, b, eps):
+        self.actor_adam.param_groups[0]["lr"] = self.c.actor_lr if b.step >= self.c.critic_only else 0
+        return super().update(along_paths(b, self.c), eps)
+
+    def act(self, s, eps=None):
+        c = self.c
+        if eps is None:
+            return self.target_actor(s) if c.evaluate_target else self.actor(s)
+        actions = torch.stack([DRBTDC.act(self, s, one) for one in eps.chunk(c.candidates, 1)])
+        q = torch.stack([values(self.critic, s, a) for a in actions])
+        best = (q.mean(1) + c.optimism * q.std(1, correction=0)).argmax(0)
+        return actions[best, range(len(s))]
+
+
 class SAC(ActorCritic):
     averages_critics = False
 

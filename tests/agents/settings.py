@@ -4,7 +4,7 @@ from functools import cache
 
 from o2o import compose
 
-PRETRAINED = ["td3_bc", "drb_tdc", "awac", "iql", "pex"]
+PRETRAINED = ["td3_bc", "drb_tdc", "drb_tdc_ensemble", "awac", "iql", "pex"]
 FROM_SCRATCH = ["td3", "ddpg", "sac", "rlpd"]
 ALGOS = PRETRAINED + FROM_SCRATCH
 

@@ -20,6 +20,7 @@ TUNED = {
     # A weaker constraint, since the actions that it holds the policy to are poor ones.
     "td3_bc": both_phases("td3_bc", exploration_noise=0.5, q_weight=10),
     "drb_tdc": both_phases("drb_tdc", exploration_noise=0.5, q_weight=10),
+    "drb_tdc_ensemble": both_phases("drb_tdc_ensemble", exploration_noise=0.5, q_weight=10),
 }
 
 

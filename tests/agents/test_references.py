@@ -34,6 +34,8 @@ def test_shipped_settings(algo):
         ),
         ("ddpg", {"exploration_noise": 0.3}, []),
         ("td3_bc", {"q_weight": 0.7}, []),
+        ("drb_tdc_ensemble", {"n_step": 1, "evaluate_target": False}, ["algo.online.critic_only=3"]),
+        ("drb_tdc_ensemble", {"n_step": 4}, ["algo.online.candidates=4", "algo.online.optimism=3"]),
         ("sac", {"temperature": 0.3, "temperature_lr": 0.05, "entropy_per_dim": 0.4}, []),
         ("rlpd", {"temperature": 0.3, "temperature_lr": 0.05}, ["algo.updates_per_step=3"]),
         ("awac", {"temperature": 0.05, "max_weight": 3}, []),

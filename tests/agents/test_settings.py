@@ -8,7 +8,7 @@ import torch
 from o2o import O2OError
 from o2o.agents import build
 from o2o.testing.rig import Rig
-from tests.agents.settings import ALGOS, PRETRAINED, shipped, small
+from tests.agents.settings import PRETRAINED, shipped, small
 from tests.agents.twins import KEYS, as_plain
 
 COMMON = {"hidden": [256, 256], "critics": 2, "layer_norm": False}
@@ -53,7 +53,7 @@ def summary(run):
     return (*nodes, algo.normalize, algo.reward_scale, algo.updates_per_step, run.online.warmup)
 
 
-@pytest.mark.parametrize("algo", ALGOS)
+@pytest.mark.parametrize("algo", PUBLISHED)
 def test_defaults_are_the_published_ones(algo):
     run = shipped(algo)
     assert summary(run) == PUBLISHED[algo]
@@ -110,7 +110,7 @@ def trained(run, part):
     return rig.outcome()
 
 
-@pytest.mark.parametrize("algo", ALGOS)
+@pytest.mark.parametrize("algo", PUBLISHED)
 def test_every_hyperparameter_changes_the_weights_the_metrics_or_the_action(algo):
     run = small(algo, *(["algo.updates_per_step=2"] if algo == "rlpd" else []))
     for part in ("offline", "online", "sampler"):

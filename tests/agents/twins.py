@@ -1,6 +1,6 @@
 """An agent of two members, beside a reference for each that starts from the same weights."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from types import SimpleNamespace
 
 import torch
@@ -8,10 +8,12 @@ from torch import nn
 
 from o2o.agents import Batch
 from o2o.agents.build import build_agent
+from o2o.data.replay import PathBatch
 from o2o.nn import MLP, Vector
 from tests.agents import reference
 
 OBS, ACT, ROWS, KEYS = 5, 3, 24, [(11, "twins"), (12, "twins")]
+COLUMNS = [field.name for field in fields(Batch) if field.name != "step"]
 ROLES = {"target": "next", "actor": "now", "baseline": "now", "composite": "now", "subset": "subset"}
 
 
@@ -44,6 +46,24 @@ def batch_at(step, generator):
         terminals=(normal(generator, ROWS) > 0.7).float(),
         offline=torch.tensor([[step % 4 < 2], [step % 4 >= 2]]).expand(-1, ROWS),
         step=torch.tensor(step),
+    )
+
+
+def with_paths(batch, length, generator):
+    """A quarter of the later rows do not start where the row before them ended."""
+    rows = [batch]
+    while len(rows) < length:
+        row = batch_at(int(batch.step), generator)
+        rows.append(
+            replace(row, obs=torch.where(normal(generator, ROWS, 1) < 0.7, rows[-1].next_obs, row.obs))
+        )
+    paths = {name: torch.stack([getattr(row, name) for row in rows], 2) for name in COLUMNS}
+    return PathBatch(**vars(batch), paths=Batch(**paths, step=batch.step))
+
+
+def rows_of(batch, m):
+    return SimpleNamespace(
+        **{name: getattr(batch, name)[m].double() for name in COLUMNS}, step=int(batch.step)
     )
 
 
@@ -82,13 +102,17 @@ class Twins:
         """Update both sides, and compare their metrics, then their weights and actions."""
         for step in range(first_step, first_step + count):
             batch, shapes = batch_at(step, self.generator), self.agent.noise_shapes(ROWS)
+            if self.agent.path_length > 1:
+                batch = with_paths(batch, self.agent.path_length, self.generator)
             noise = {name: 1.5 * normal(self.generator, *shape) for name, shape in shapes.items()}
             metrics = self.agent.update(batch, noise, self.updates % self.agent.period)
             self.updates += 1
             for m, plain in enumerate(self.references):
-                rows = {f.name: getattr(batch, f.name)[m].double() for f in fields(batch) if f.name != "step"}
+                rows = rows_of(batch, m)
+                if isinstance(batch, PathBatch):
+                    rows.paths = rows_of(batch.paths, m)
                 eps = {ROLES[name]: value[m].double() for name, value in noise.items()}
-                wanted = plain.update(SimpleNamespace(**rows, step=step), eps)
+                wanted = plain.update(rows, eps)
                 assert metrics.keys() == wanted.keys(), f"other losses were stepped at step {step}"
                 for name, value in wanted.items():
                     close(metrics[name][m], value, f"{name} at step {step}", rtol=2e-4, atol=2e-5)

@@ -9,7 +9,7 @@ import torch
 import o2o
 from o2o.runs import checkpoint
 
-ALGOS = ["drb_tdc", "td3_bc", "awac", "iql", "pex", "td3", "ddpg", "sac", "rlpd"]
+ALGOS = ["drb_tdc", "drb_tdc_ensemble", "td3_bc", "awac", "iql", "pex", "td3", "ddpg", "sac", "rlpd"]
 SCRATCH = {"td3", "ddpg", "sac", "rlpd"}
 
 

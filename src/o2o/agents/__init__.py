@@ -4,6 +4,7 @@ from o2o.agents.awac import AWAC
 from o2o.agents.base import ActorCriticSettings, Agent, Metrics, Noise
 from o2o.agents.ddpg import DDPG
 from o2o.agents.drb_tdc import DRBTDC
+from o2o.agents.drb_tdc_ensemble import DRBTDCEnsemble, NStepTD3BC
 from o2o.agents.iql import IQL
 from o2o.agents.pex import PEX
 from o2o.agents.sac import SAC
@@ -23,6 +24,8 @@ __all__ = [
     "ActorCriticSettings",
     "Agent",
     "Batch",
+    "DRBTDCEnsemble",
     "Metrics",
+    "NStepTD3BC",
     "Noise",
 ]

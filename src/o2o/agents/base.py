@@ -41,6 +41,7 @@ class Agent(nn.Module):
     Settings: ClassVar[type[config.Settings]] = config.Settings
     acting: ClassVar[tuple[str, ...] | None] = None  # the submodules that `act` uses; None for all
     reports_energy: ClassVar[bool] = False  # whether actor updates return the "energy" that DRB follows
+    path_length = 1  # above 1, `update` is given a `PathBatch`
 
     def __init__(self, spec: Spec, cfg: Any) -> None:
         super().__init__()

@@ -1,6 +1,6 @@
 """TD3 (Fujimoto, van Hoof and Meger, 2018)."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import torch
 from pydantic import model_validator
@@ -36,7 +36,7 @@ class TD3(Agent):
                 raise ValueError("target_critics and actor_critics cannot exceed critics")
             return self
 
-    acting = ("actor",)
+    acting: ClassVar[tuple[str, ...]] = ("actor",)
     reports_energy = True
 
     def __init__(self, spec: Spec, cfg: Settings) -> None:

@@ -25,6 +25,11 @@ class Batch:
     step: Tensor  # 0-d int64; the step of the phase, counted from 0 at its first update
 
 
+@dataclass(frozen=True)
+class PathBatch(Batch):
+    paths: Batch  # each row and the n − 1 that are stored after it, as `[M, B, n, ...]`
+
+
 def as_rows(
     obs: np.ndarray,
     actions: np.ndarray,
@@ -104,8 +109,18 @@ class Replay:
         self.added = added
         self.online_size.fill_(min(added, self.capacity))
 
-    def sample(self, offline: Tensor, draws: Tensor, step: Tensor) -> Batch:
+    def sample(self, offline: Tensor, draws: Tensor, step: Tensor, path_length: int = 1) -> Batch:
         """Rows from the dataset where `offline`, else online ones. `draws` are `[M, B]` large integers."""
+        if path_length == 1:
+            return self._gather(offline, draws, step)
+        draws = draws[..., None] + torch.arange(path_length, device=draws.device)
+        paths = self._gather(offline[..., None].expand_as(draws), draws, step)
+        columns = paths.obs, paths.actions, paths.rewards, paths.next_obs, paths.terminals, paths.offline
+        obs, actions, rewards, next_obs, terminals, offline = (column[:, :, 0] for column in columns)
+        return PathBatch(obs, actions, rewards, next_obs, terminals, offline, step, paths)
+
+    def _gather(self, offline: Tensor, draws: Tensor, step: Tensor) -> Batch:
+        shape, draws = draws.shape, draws.flatten(1)
         if self.table is None:
             rows, offline = self._online(draws), torch.zeros_like(offline)
         elif self.capacity == 0:
@@ -113,7 +128,7 @@ class Replay:
         else:
             offline = offline | (self.online_size == 0)
             rows = torch.where(offline.flatten()[:, None], self._offline(draws), self._online(draws))
-        rows = rows.view(*draws.shape, -1).sub_(self.shift).div_(self.scale)
+        rows = rows.view(*draws.shape, -1).sub_(self.shift).div_(self.scale).view(*shape, -1)
         obs, actions, rewards, next_obs, terminals = rows.split_with_sizes(self.widths, -1)
         return Batch(obs, actions, rewards.squeeze(-1), next_obs, terminals.squeeze(-1), offline, step)
 

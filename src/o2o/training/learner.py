@@ -79,7 +79,7 @@ class Learner:
         offline, metrics = self._no_choice, dict[str, Tensor]()
         if self.sampler:
             offline, metrics = self.sampler.choose(self._coins.at(slot), self.replay, step)
-        batch = self.replay.sample(offline, self._rows.at(slot), step)
+        batch = self.replay.sample(offline, self._rows.at(slot), step, self.agent.path_length)
         noise = {name: stream.at(slot) for name, stream in self._noise.items()}
         metrics |= self.agent.update(batch, noise, tick)
         with torch.no_grad():

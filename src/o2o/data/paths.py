@@ -1,0 +1,27 @@
+"""n-step returns from rows that were stored one after another."""
+
+from dataclasses import replace
+
+from o2o.data.replay import Batch, PathBatch
+
+
+def n_step(batch: Batch, discount: float) -> Batch:
+    """The batch whose one-step target is Σ_{i<k} γ^i·r_i + γ^k·(1 − d)·V(s_k).
+
+    k counts the rows that form one path: each starts where the last ended, and not after a fall.
+    So a path ends with its episode, and shuffled rows give one-step targets.
+    """
+    if not isinstance(batch, PathBatch):
+        return batch
+    paths = batch.paths
+    joined = (paths.next_obs[:, :, :-1] == paths.obs[:, :, 1:]).all(3) & (paths.terminals[:, :, :-1] == 0)
+    on_path = joined.cumprod(2)  # [M, B, n − 1]
+    last = on_path.sum(2, keepdim=True)  # k − 1
+    later_rewards = (discount ** on_path.cumsum(2) * on_path * paths.rewards[:, :, 1:]).sum(2)
+    continues = discount**last * (1 - paths.terminals.gather(2, last))
+    return replace(
+        batch,
+        rewards=batch.rewards + later_rewards,
+        next_obs=paths.next_obs.take_along_dim(last[..., None], 2).squeeze(2),
+        terminals=1 - continues.squeeze(2),
+    )
