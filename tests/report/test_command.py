@@ -52,6 +52,24 @@ def test_compact_results_give_the_same_report_byte_for_byte(o2o, runs):
     assert {link[:5] for link in links if link[0] != "#"} == {"data:"}
 
 
+def test_a_caption_names_the_hardware_also_from_compact_results(o2o, runs):
+    laptop, node = {"device": "cpu", "cpu": "Laptop"}, {"device": "Card", "cpu": "Host"}
+    for seed, text in enumerate([json.dumps(node), json.dumps(laptop | {"resumed": [node]}), '{"cpu']):
+        (write_run(runs, seed=seed) / "provenance.json").write_text(text)
+    o2o("report", runs, "--compact", "kept", "--no-figures")
+    o2o("report", "kept", "--no-figures")
+    assert "Hardware: Card, Card and Laptop, not recorded." in (TABLES / "final.md").read_text()
+
+
+def test_compact_results_without_a_hardware_column_open_and_count_once(o2o, runs):
+    (write_run(runs) / "provenance.json").write_text('{"device": "Card"}')
+    o2o("report", runs, "--compact", "kept", "--no-figures")
+    path = Path("kept/runs.csv")
+    path.write_text(path.read_text().replace(",hardware,", ",").replace(",Card,", ","))
+    assert "20.0 (n=1)" in o2o("report", "kept", "--no-figures")
+    assert "Runs: 1 finished." in o2o("report", "kept", runs, "--no-figures")
+
+
 def test_compact_results_grow_but_never_lose_a_run(o2o, runs):
     first, second = (write_run(runs, seed=seed) for seed in range(2))
     o2o("report", first, "--compact", "kept", "--no-figures")

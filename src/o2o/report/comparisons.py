@@ -115,6 +115,9 @@ class Comparison:
         if rows := [outcome.rows for outcome in self.outcomes if outcome.rows]:
             ends = " to ".join(f"{n:,}" for n in sorted({min(rows), max(rows)}))
             parts.append(f"Rows per dataset: {ends}.")
+        if any(outcome.hardware for outcome in self.outcomes):
+            machines = sorted({outcome.hardware or "not recorded" for outcome in self.outcomes})
+            parts.append(f"Hardware: {printable(', '.join(machines))}.")
         if given := self.task_settings:
             parts.append(f"Task settings: {textwrap.shorten(', '.join(given), 160, placeholder=' etc')}.")
         if not any("env.id" in outcome.settings for outcome in self.outcomes):
@@ -133,7 +136,7 @@ def without_repeats(runs: Iterable[Run]) -> tuple[list[Run], list[str]]:
     kept: dict[str, Run] = {}
     notes = []
     for run in sorted(runs, key=lambda run: not run.finished):
-        identity = run.outcome.model_dump(exclude={"name", "status", "offline", "final", "data"})
+        identity = run.outcome.model_dump(exclude={"name", "status", "offline", "final", "data", "hardware"})
         first = kept.setdefault(digest(identity), run)
         if run.finished and run.outcome.final != first.outcome.final:
             notes.append(f"Two copies of {run.outcome.name} have different scores. The first one counts.")

@@ -47,6 +47,7 @@ class Outcome(BaseModel):
     data: str | None = None  # Minari's id, or the file's name
     rows: int | None = None
     sha256: str | None = None
+    hardware: str | None = None
     settings: dict[str, Any]
 
     @field_validator("settings")
@@ -101,6 +102,7 @@ def read_folder(folder: Path) -> Run:
         data=Path(wanted["path"]).name if wanted.get("path") else wanted.get("id"),
         rows=data.get("rows"),
         sha256=data.get("sha256"),
+        hardware=_hardware(folder / "provenance.json"),
         settings=dict(_flatten(config)),
     )
     return Run(outcome, _read_curves(folder / "metrics.jsonl", outcome), folder)
@@ -109,6 +111,17 @@ def read_folder(folder: Path) -> Run:
 def check_format(version: Any) -> None:
     if int(version) > FORMAT:
         raise ValueError(f"its format is {version} and this release reads up to {FORMAT}: upgrade o2o")
+
+
+def _hardware(path: Path) -> str | None:
+    """The GPU or else the processor, of each machine that trained the run."""
+    try:
+        first = json.loads(path.read_bytes())
+        starts = [first, *first.get("resumed", [])]
+        names = {start["cpu"] if start["device"] == "cpu" else start["device"] for start in starts}
+        return " and ".join(sorted(names)) or None
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return None  # the scores count without it
 
 
 def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:
