@@ -18,3 +18,5 @@ ablations:
     sampler: { _target_: o2o.data.samplers.Coin, p_off: 0.5 }
   no_tdc:
     online: { f_start: 0.0 }
+  eq5:
+    sampler: { p_off: eq5 }

@@ -67,6 +67,8 @@ def test_each_ablation_changes_one_thing():
     assert summary(shipped("drb_tdc", "ablation=no_drb")) == (offline, (name, online), coin, *rest)
     assert summary(shipped("drb_tdc", "ablation=no_tdc")) == (offline, unconstrained, sampler, *rest)
     assert summary(shipped("drb_tdc", "ablation=[no_drb,no_tdc]")) == (offline, unconstrained, coin, *rest)
+    eq5 = ("DRB", sampler[1] | {"p_off": "eq5"})
+    assert summary(shipped("drb_tdc", "ablation=eq5")) == (offline, (name, online), eq5, *rest)
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ _ALGORITHMS = {
 _ABLATIONS = {
     ("drb_tdc", "no_drb"): ("#004488", "--", "h"),
     ("drb_tdc", "no_tdc"): ("#882255", "-.", "p"),
+    ("drb_tdc", "eq5"): ("#117733", ":", "H"),
     ("drb_tdc", "no_drb+no_tdc"): ("#44AA99", ":", "d"),
 }
 _SPARE = ["#AA4499", "#555555", "#117733", "#DDAA33", "#6699CC"]
