@@ -103,3 +103,9 @@ def test_every_key_is_in_the_manual():
 def test_a_setting_that_an_ablation_overrules_is_pointed_out(ablation, override, overruled, capsys):
     compose.members(compose.compose([f"ablation={ablation}", override]))
     assert (f"overrules {override}" in capsys.readouterr().err) == overruled
+
+
+@pytest.mark.parametrize(("ablations", "overruled"), [("no_drb,eq5", True), ("no_tdc,eq5", False)])
+def test_an_ablation_that_another_overrules_is_pointed_out(ablations, overruled, capsys):
+    compose.members(compose.compose([f"ablation=[{ablations}]"]))
+    assert ("overrules ablation=eq5" in capsys.readouterr().err) == overruled

@@ -83,8 +83,13 @@ def members(config: DictConfig, typed: Iterable[str] = ()) -> list[RunSettings]:
         own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         values: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
     runs = plan.members(values)
-    for name in values["ablation"]:
+    earlier: dict[str, tuple[str, ...]] = {}
+    for name in sorted(values["ablation"]):  # the order in which they are applied
         changed = tuple(plan.ablated_keys(values["algo"]["ablations"][name]))
+        for other, keys in earlier.items():
+            if keys and all(key.startswith(changed) for key in keys):
+                _warn_once(f"ablation={name} overrules ablation={other}, so that has no effect on it.")
+        earlier[name] = changed
         for override in OmegaConf.select(config, "hydra.overrides.task", default=typed):
             key = override.lstrip("+").partition("=")[0].replace("/", ".")
             if f"{key}.".startswith(changed):
