@@ -61,6 +61,14 @@ def test_defaults_are_the_published_ones(algo):
     assert run.offline.steps == (1_000_000 if algo in PRETRAINED else 0)
 
 
+def test_the_ensemble_differs_from_drb_tdc_in_its_documented_settings_only():
+    (_, offline), (_, online), *rest = PUBLISHED["drb_tdc"]
+    changed = {"critics": 5, "actor_critics": 5, "layer_norm": True, "n_step": 3, "evaluate_target": True}
+    off = {"critic_only": 0, "candidates": 1, "optimism": 0}
+    expected = ("NStepTD3BC", offline | changed), ("DRBTDCEnsemble", online | changed | off), *rest
+    assert summary(shipped("drb_tdc_ensemble")) == expected
+
+
 def test_each_ablation_changes_one_thing():
     offline, (name, online), sampler, *rest = PUBLISHED["drb_tdc"]
     coin, unconstrained = ("Coin", {"p_off": 0.5}), (name, online | {"f_start": 0})
