@@ -19,6 +19,7 @@ from unittest.mock import patch
 import o2o
 from o2o.commands.bench import bench
 from o2o.engine import Engine
+from o2o.errors import O2OError
 from o2o.training.timers import Timers
 
 OFFLINE_UPDATES, ONLINE_STEPS, EPISODE = 1_000_000, 255_000, 1000
@@ -86,6 +87,10 @@ if __name__ == "__main__":
     parser.add_argument("--members", type=int, nargs="+", default=[15, 30], help="the sizes of the groups")
     parser.add_argument("--no-tests", action="store_true")
     args = parser.parse_args()
+    try:
+        Engine(args.device)
+    except O2OError as error:
+        sys.exit(f"{error} Without a GPU, --device cpu --steps 20 rehearses the checks.")
 
     failed = (
         not args.no_tests and subprocess.run([sys.executable, "-m", "pytest", "-q", "-k", "cuda"]).returncode
