@@ -20,9 +20,9 @@ import mujoco
 import numpy as np
 
 from o2o.config import EnvSettings
+from o2o.config.identity import derive_seed
 from o2o.envs.make import make, spaces_of
 from o2o.envs.pool import Pool
-from o2o.plan import derive_seed
 
 
 def members(*robots: str) -> list[EnvSettings]:

@@ -8,7 +8,8 @@ from statistics import fmean
 import pytest
 from hydra.core.hydra_config import HydraConfig
 
-from o2o import compose, run
+from o2o import run
+from o2o.config import compose
 from tests.sweep.commands import ENDLESS, QUIET, SWING, TOY, Command, call, results, statuses, training
 
 

@@ -22,9 +22,9 @@ from typing import Any, NamedTuple
 
 from sizes import ACT, BATCH, HIDDEN, OBS, ONLINE_UNIT, TASK, weights_per_update
 
-from o2o import products
+from o2o.engine import cpu_matmul
 from o2o.runs.provenance import provenance
-from o2o.storage import cache_root
+from o2o.system.files import cache_root
 
 HERE = Path(__file__).resolve().parent
 OFFLINE, ONLINE = ("td3_bc", "iql"), ("td3", "sac")
@@ -74,7 +74,7 @@ class Worker:
             **os.environ,
             **dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "TORCHINDUCTOR_COMPILE_THREADS"], "1"),
             **ALLOCATOR,
-            "PEERS_USE_ONEDNN": "1" if products.onednn_helps() else "",
+            "PEERS_USE_ONEDNN": "1" if cpu_matmul.onednn_helps() else "",
             "TORCHINDUCTOR_CACHE_DIR": str(args.env / "compiled"),
             "CUDA_VISIBLE_DEVICES": "",
         }
@@ -160,7 +160,7 @@ def main() -> None:
     install(args.env)
 
     field = [c for algo in dict.fromkeys(args.algos) for c in contenders(algo) if c.name not in args.without]
-    setup = provenance(onednn=products.onednn_helps())
+    setup = provenance(onednn=cpu_matmul.onednn_helps())
     with ExitStack() as stack:
         founders = {c.process: c for c in field}
         workers = {name: stack.enter_context(closing(Worker(c, args))) for name, c in founders.items()}

@@ -11,7 +11,8 @@ from sizes import BATCH, HIDDEN, TASK, WARM_UP, Workload, stepped_by, timed
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import o2o
-from o2o import bench, products
+from o2o import bench
+from o2o.engine import cpu_matmul
 from o2o.nn import Adam
 
 LEAD = 20  # online steps in a row of metrics. The first row includes the warm-up, and is left out
@@ -41,7 +42,7 @@ def workload(name: str, algo: str, members: int) -> Workload:
     work = _workload(name.removesuffix("-mkl"), algo, members)
 
     def without_onednn(count: int) -> tuple[float, float]:
-        with patch.object(products, "onednn_helps", lambda: False):
+        with patch.object(cpu_matmul, "onednn_helps", lambda: False):
             return work(count)
 
     return without_onednn if name.endswith("-mkl") else work

@@ -3,16 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from o2o import moved  # noqa: F401  (importing it makes the old import paths resolve)
 from o2o.errors import O2OError
 
 if TYPE_CHECKING:
     from o2o.api import train
-    from o2o.policy import load_policy
+    from o2o.policies.saved import load_policy
 
 __all__ = ["O2OError", "load_policy", "train"]
 
 # Imported on first use: simulator processes and `o2o --help` import this package too.
-_HOMES = {"train": "o2o.api", "load_policy": "o2o.policy"}
+_HOMES = {"train": "o2o.api", "load_policy": "o2o.policies.saved"}
 
 
 def __getattr__(name: str) -> Any:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from hydra.types import RunMode
 
-from o2o import compose
+from o2o.config import compose
 from o2o.errors import O2OError
 from o2o.runs.folder import Result
 
@@ -22,6 +22,6 @@ def train(*overrides: str, config_dir: str | Path | None = None) -> list[Result]
         raise O2OError("These overrides describe a sweep: give them to python -m o2o.run.")
     members = compose.members(config)
 
-    from o2o import trainer  # torch is imported only once the settings are known to be good
+    from o2o.training import trainer  # torch is imported only once the settings are known to be good
 
     return trainer.train(members)

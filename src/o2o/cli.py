@@ -10,8 +10,8 @@ from o2o.commands.dashboard import dashboard
 from o2o.commands.evaluate import evaluate
 from o2o.commands.export import export
 from o2o.commands.report import report
-from o2o.console import stderr
 from o2o.errors import O2OError
+from o2o.system.console import stderr
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(data.app, name="data")

@@ -12,11 +12,12 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from o2o import compose, summary
-from o2o.console import say, stderr
+from o2o.config import compose
 from o2o.errors import Interrupted, O2OError
-from o2o.stopping import Stopped, handled_by, stop
-from o2o.storage import CONF
+from o2o.runs import summary
+from o2o.system.console import say, stderr
+from o2o.system.files import CONF
+from o2o.system.signals import Stopped, handled_by, stop
 
 
 @hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")
@@ -25,7 +26,7 @@ def job(config: DictConfig) -> float | None:
     try:
         members = compose.members(config, HydraConfig.get().overrides.task)
 
-        from o2o import trainer  # torch is imported only once the settings are known to be good
+        from o2o.training import trainer  # torch is imported only once the settings are known to be good
 
         results = trainer.train(members)
         summary.conclude(results)

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from o2o import compose
+from o2o.config import compose
 
 PRETRAINED = ["td3_bc", "drb_tdc", "drb_tdc_ensemble", "awac", "iql", "pex"]
 FROM_SCRATCH = ["td3", "ddpg", "sac", "rlpd"]

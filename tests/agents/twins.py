@@ -8,8 +8,8 @@ from torch import nn
 
 from o2o.agents import Batch
 from o2o.agents.build import build_agent
-from o2o.data.replay import PathBatch
 from o2o.nn import MLP, Vector
+from o2o.replay.buffers import PathBatch
 from tests.agents import reference
 
 OBS, ACT, ROWS, KEYS = 5, 3, 24, [(11, "twins"), (12, "twins")]

@@ -186,7 +186,7 @@ class Damper:
 
 @pytest.fixture
 def damper(monkeypatch):
-    monkeypatch.setitem(sys.modules, "o2o.policy", SimpleNamespace(load_policy=lambda path: Damper()))
+    monkeypatch.setitem(sys.modules, "o2o.policies.saved", SimpleNamespace(load_policy=lambda path: Damper()))
 
 
 def test_collect_records_true_successors_and_time_limits(damper):
@@ -212,8 +212,8 @@ def test_collect_is_seeded_and_counts_episodes(damper):
 
 
 def test_a_policy_trained_on_minari_collects_in_that_datasets_task(capsys):
-    from o2o.policy import load_policy
-    from o2o.trainer import train
+    from o2o.policies.saved import load_policy
+    from o2o.training.trainer import train
 
     minari_dataset()
     tiny = ["offline.steps=2", "online.steps=0", "algo.offline.hidden=[16]", "eval.episodes=1", "device=cpu"]

@@ -11,7 +11,7 @@ from PIL import Image, ImageSequence
 
 import o2o
 from o2o import O2OError, load_policy
-from o2o.plan import derive_seed
+from o2o.config.identity import derive_seed
 from tests.commands import far_task
 from tests.commands.saved_runs import ALGOS, command, rewrite, trained
 

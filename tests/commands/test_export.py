@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from o2o import O2OError, load_policy
-from o2o.policy import read_policy
+from o2o.policies.saved import read_policy
 from tests.commands.saved_runs import ALGOS, STATES, command, trained
 
 # Runs every file in the working folder on all the states, and on the first alone.

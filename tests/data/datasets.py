@@ -12,8 +12,8 @@ from minari.data_collector import EpisodeBuffer
 from omegaconf import OmegaConf
 
 from o2o.config import DataSettings, EnvSettings
+from o2o.config.identity import members
 from o2o.data import sources
-from o2o.plan import members
 
 NO_TASK = EnvSettings(name="custom")
 

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from o2o.config.identity import derive_seed
 from o2o.envs.pool import Pool
 from o2o.errors import O2OError
-from o2o.plan import derive_seed
 from tests.envs.toys import Counter, task
 
 

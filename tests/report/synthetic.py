@@ -6,7 +6,7 @@ import numpy as np
 import yaml
 
 from o2o.config import RunSettings
-from o2o.plan import run_name
+from o2o.config.identity import run_name
 
 
 def settings(algo="drb_tdc", env="hopper-medium", seed=0, source="replica", scored=True, node=None, **top):

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import o2o
-from o2o import compose, plan
+from o2o.config import compose, identity
 from o2o.runs import checkpoint
 from o2o.runs.folder import folder_of
 from tests.training import tiny
@@ -51,4 +51,4 @@ def test_a_checkpoint_of_another_width_gets_a_plain_message(tmp_path):
 def test_runs_keep_their_folder_names():
     """A new setting must leave these alone at its default, or users' runs would start afresh."""
     runs = [compose.members(compose.compose([f"algo={algo}", "data=d4rl"]))[0] for algo in tiny.ALGOS]
-    assert [plan.run_name(run) for run in runs] == (KEPT / "names.txt").read_text().split()
+    assert [identity.run_name(run) for run in runs] == (KEPT / "names.txt").read_text().split()

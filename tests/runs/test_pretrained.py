@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from o2o.runs import pretrained
-from o2o.storage import cache_root
+from o2o.system.files import cache_root
 from tests.training import tiny
 from tests.training.test_resume import interrupt
 

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box
 
-from o2o import compose, trainer
+from o2o.config import compose
 from o2o.runs.folder import folder_of
+from o2o.training import trainer
 from tests.runs.wandb_files import segments
 
 TINY = [

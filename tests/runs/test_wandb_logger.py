@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from o2o.plan import setting_name
+from o2o.config.identity import setting_name
 from o2o.runs import wandb_logger
 from o2o.runs.wandb_logger import WandbLogger
 from tests.report.synthetic import settings

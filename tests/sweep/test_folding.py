@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from o2o import compose, plan
+from o2o.config import compose, identity
 from o2o.sweep.folding import default_cap, fold
 
 
@@ -31,8 +31,10 @@ def test_datasets_of_the_same_sizes_share_a_group_and_other_hyperparameters_do_n
 def test_every_run_is_in_one_group_within_the_cap(order, count, cap):
     runs = [three_tasks()[i] for i in order[:count]]
     groups = fold(runs, cap)
-    assert sorted(plan.run_name(run) for group in groups for run in group) == sorted(map(plan.run_name, runs))
-    assert all(1 <= len(group) <= cap and len(set(map(plan.group_key, group))) == 1 for group in groups)
+    assert sorted(identity.run_name(run) for group in groups for run in group) == sorted(
+        map(identity.run_name, runs)
+    )
+    assert all(1 <= len(group) <= cap and len(set(map(identity.group_key, group))) == 1 for group in groups)
 
 
 def test_groups_are_even():

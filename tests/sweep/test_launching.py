@@ -8,7 +8,7 @@ import joblib
 import pytest
 
 from o2o import engine
-from o2o.sweep.crew import crew
+from o2o.sweep.processes import crew
 from tests.sweep.commands import ENDLESS, SWING, TOY, Command, call, results, statuses, training
 
 TWO_JOBS = ["launcher=cores", "hydra.launcher.n_jobs=2"]

@@ -9,9 +9,9 @@ import h5py
 import numpy as np
 import pytest
 
-from o2o import trainer
 from o2o.data import d4rl, minari_sets, replica
-from o2o.storage import cache_root
+from o2o.system.files import cache_root
+from o2o.training import trainer
 from tests.data.datasets import minari_dataset
 from tests.sweep.commands import QUIET, SWING, TOY, call, results, statuses
 

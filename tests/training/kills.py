@@ -5,7 +5,7 @@ import signal
 import sys
 
 import o2o
-from o2o import trainer
+from o2o.training import trainer
 
 
 def train_until(overrides, cache, counted, limit, counts):

@@ -10,15 +10,15 @@ import pytest
 import safetensors.torch
 
 import o2o
-from o2o import compose
 from o2o.agents import TD3
+from o2o.config import compose
 from o2o.errors import Interrupted
 from o2o.runs import archive, checkpoint
 from o2o.runs.folder import RunFolder
 from tests.training import kills, tiny
 
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["o2o.api", "o2o.trainer", "o2o.envs.d4rl", "tests.training.kills"])
+PROCESSES.set_forkserver_preload(["o2o.api", "o2o.training.trainer", "o2o.envs.d4rl", "tests.training.kills"])
 
 
 @pytest.mark.parametrize("algo", tiny.ALGOS)

@@ -10,7 +10,7 @@ from o2o.agents.pex import PEX
 from o2o.agents.sac import SAC
 from o2o.agents.td3 import TD3
 from o2o.agents.td3_bc import TD3BC
-from o2o.data.replay import Batch
+from o2o.replay.buffers import Batch
 
 __all__ = [
     "AWAC",

@@ -7,9 +7,9 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from o2o import config
-from o2o.data.replay import Batch
 from o2o.nn import Spec
 from o2o.nn.state import restore
+from o2o.replay.buffers import Batch
 
 Noise = Mapping[str, Tensor]  # standard normal draws, `[M, *shape]` for each entry of `noise_shapes`
 Metrics = dict[str, Tensor]  # `[M]` each; a name without "/" is logged under "train/"

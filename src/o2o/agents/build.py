@@ -9,10 +9,10 @@ import torch
 from o2o import config
 from o2o.agents.base import Agent
 from o2o.config import Node, RunSettings
-from o2o.data.samplers import Sampler
+from o2o.engine.random_streams import Key, generators
 from o2o.errors import O2OError
 from o2o.nn import MLP, Spec
-from o2o.rng import Key, generators
+from o2o.replay.samplers import Sampler
 
 Part = TypeVar("Part", Agent, Sampler)
 

@@ -11,7 +11,7 @@ from o2o.agents.base import Metrics
 from o2o.agents.td3 import TD3
 from o2o.agents.td3_bc import q_scale
 from o2o.config import NonNegative, Positive
-from o2o.data.replay import Batch
+from o2o.replay.buffers import Batch
 
 
 class DRBTDC(TD3):

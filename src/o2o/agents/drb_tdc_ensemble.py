@@ -9,9 +9,9 @@ from o2o.agents.base import Metrics, Noise
 from o2o.agents.drb_tdc import DRBTDC
 from o2o.agents.td3_bc import TD3BC
 from o2o.config import Count, Integer, NonNegative
-from o2o.data.paths import n_step
-from o2o.data.replay import Batch
 from o2o.nn import Spec, polyak
+from o2o.replay.buffers import Batch
+from o2o.replay.n_step import n_step
 
 UpToHundred = Annotated[Integer, Field(ge=1, le=100)]
 

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from o2o.agents.base import ActorCriticSettings, Agent, Metrics, Noise, bellman_error, bellman_target
 from o2o.config import Count, Fraction, NonNegative, Positive
-from o2o.data.replay import Batch
 from o2o.nn import Adam, Critic, GaussianPolicy, Spec, Value, cosine_decay, polyak, target_of
+from o2o.replay.buffers import Batch
 
 
 class IQL(Agent):

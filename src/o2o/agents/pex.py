@@ -9,9 +9,9 @@ from torch import Tensor
 from o2o.agents.base import Noise
 from o2o.agents.iql import IQL
 from o2o.config import NonNegative
-from o2o.data.replay import Batch
 from o2o.nn import Adam, GaussianPolicy, Spec
 from o2o.nn.state import restore, under
+from o2o.replay.buffers import Batch
 
 
 class PEX(IQL):

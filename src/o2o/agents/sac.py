@@ -18,9 +18,9 @@ from o2o.agents.base import (
     bellman_target,
 )
 from o2o.config import Positive, Real
-from o2o.data.replay import Batch
 from o2o.nn import Adam, Critic, Spec, SquashedGaussianPolicy, Vector, polyak, target_of
 from o2o.nn.mlp import Init
+from o2o.replay.buffers import Batch
 
 
 class SAC(Agent):

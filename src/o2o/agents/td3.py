@@ -17,8 +17,8 @@ from o2o.agents.base import (
     bellman_target,
 )
 from o2o.config import NonNegative
-from o2o.data.replay import Batch
 from o2o.nn import Adam, Critic, DeterministicPolicy, Spec, polyak, target_of
+from o2o.replay.buffers import Batch
 
 
 class TD3(Agent):

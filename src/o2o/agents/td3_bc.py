@@ -5,7 +5,7 @@ from torch import Tensor
 from o2o.agents.base import Metrics
 from o2o.agents.td3 import TD3
 from o2o.config import Positive
-from o2o.data.replay import Batch
+from o2o.replay.buffers import Batch
 
 
 class TD3BC(TD3):

@@ -6,15 +6,15 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from o2o import compose, products
 from o2o.agents.build import build_agent
 from o2o.bench import plain
-from o2o.data.replay import Datasets, Replay
-from o2o.data.scaling import fit_scaling
+from o2o.config import compose
 from o2o.data.transitions import Transitions
-from o2o.engine import Engine
+from o2o.engine import Engine, cpu_matmul
 from o2o.envs.spaces import Spaces
 from o2o.errors import O2OError
+from o2o.replay.buffers import Datasets, Replay
+from o2o.replay.scaling import fit_scaling
 from o2o.training.learner import Learner
 
 OBS, ACT, WIDTH, BATCH, ROWS = 17, 6, 256, 256, 200_000
@@ -99,7 +99,7 @@ def _bound(algo: str, device: torch.device) -> Run:
     def run(count: int) -> None:
         nonlocal owed
         due, owed = divmod(owed + count * flops(algo), 2 * side**3)
-        with products.fastest(device, BATCH):  # the library that o2o's own updates use
+        with cpu_matmul.fastest(device, BATCH):  # the library that o2o's own updates use
             for _ in range(int(due)):
                 torch.mm(a, b, out=out)
 

@@ -7,7 +7,7 @@ import typer
 from rich import box
 from rich.table import Table
 
-from o2o.console import stdout
+from o2o.system.console import stdout
 
 
 def bench(

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from o2o.commands.report import words
-from o2o.console import stdout
+from o2o.system.console import stdout
 
 _PAPER = [
     f"{task}-{quality}"

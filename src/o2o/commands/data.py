@@ -10,8 +10,8 @@ import typer
 from rich.table import Table
 
 from o2o.commands.policy_options import Imports, TrustTask
-from o2o.console import stdout
 from o2o.errors import O2OError
+from o2o.system.console import stdout
 
 if TYPE_CHECKING:
     from o2o.config import EnvSettings
@@ -42,7 +42,7 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the target
 def list_() -> None:
     """Show which datasets are on this machine."""
     from o2o.data import d4rl, minari_sets, replica
-    from o2o.storage import cache_root
+    from o2o.system.files import cache_root
 
     table = Table("dataset", "D4RL file", "replica", box=None, pad_edge=False)
     for name in d4rl.NAMES:
@@ -133,16 +133,16 @@ def collect(
     """Roll a saved policy out in its task, and write what happens as a dataset."""
     import numpy as np
 
+    from o2o.config.identity import derive_seed
     from o2o.data import writers
     from o2o.data.collect import collect as roll_out
     from o2o.data.columns import MAX_ROWS
-    from o2o.plan import derive_seed
 
     if rows and episodes:
         raise O2OError("Give --rows or --episodes, not both.")
     writers.destination(target, overwrite)
     from o2o.envs import trust
-    from o2o.policy import load_policy
+    from o2o.policies.saved import load_policy
 
     trust.import_modules(imports or [])
     actor = load_policy(policy)

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from o2o.commands.policy_options import Imports, Overwrite, Run, TrustTask, destination
-from o2o.console import say, stdout, warn
 from o2o.errors import O2OError
+from o2o.system.console import say, stdout, warn
 
 if TYPE_CHECKING:
     from o2o.config import EnvSettings
     from o2o.envs.video import Camera
-    from o2o.evaluation import Rollouts
-    from o2o.policy import Saved
+    from o2o.policies.evaluation import Rollouts
+    from o2o.policies.saved import Saved
 
 SOURCES = {
     "d4rl": "d4rl (D4RL's v2 file)",
@@ -44,8 +44,8 @@ def evaluate(
     target = destination(file, run, "rollout.gif", [".gif"], overwrite) if video else None
 
     from o2o.envs import trust
-    from o2o.evaluation import action_rule, roll_out
-    from o2o.policy import read_policy
+    from o2o.policies.evaluation import action_rule, roll_out
+    from o2o.policies.saved import read_policy
 
     trust.import_modules(imports or [])
     saved = read_policy(run)
@@ -107,7 +107,7 @@ def _lines(saved: "Saved", rollouts: "Rollouts", facts: dict[str, Any], own: boo
 
 def _recorded(saved: "Saved") -> float | None:
     """The final return, if the policy is still in its run's folder."""
-    from o2o.policy import FILE
+    from o2o.policies.saved import FILE
 
     try:
         record = json.loads(saved.file.with_name("result.json").read_bytes())

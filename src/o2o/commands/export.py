@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument
 
 from o2o.commands.policy_options import Imports, Overwrite, Run, destination
-from o2o.console import stdout
-from o2o.storage import atomic
+from o2o.system.console import stdout
+from o2o.system.files import atomic
 
 
 def export(
@@ -22,9 +22,9 @@ def export(
     target = destination(file, run, "policy.pt2", [".pt2", ".onnx"], overwrite)
 
     from o2o.envs.trust import import_modules
-    from o2o.evaluation import action_rule
-    from o2o.export import as_onnx, as_pt2
-    from o2o.policy import read_policy
+    from o2o.policies.evaluation import action_rule
+    from o2o.policies.export import as_onnx, as_pt2
+    from o2o.policies.saved import read_policy
 
     import_modules(imports or [])
     controller = read_policy(run).controller

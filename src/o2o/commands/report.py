@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from o2o.console import say, stdout
 from o2o.errors import O2OError
+from o2o.system.console import say, stdout
 
 
 def report(

@@ -8,10 +8,10 @@ from pathlib import Path
 import requests
 from filelock import FileLock
 
-from o2o.console import progress, say
+from o2o.config.identity import digest
 from o2o.errors import O2OError
-from o2o.plan import digest
-from o2o.storage import atomic, cache_root, network_forbidden, writing
+from o2o.system.console import progress, say
+from o2o.system.files import atomic, cache_root, network_forbidden, writing
 
 TIMEOUT = (10.0, 30.0)  # seconds to connect, and of silence
 MAX_BYTES = 4 * 2**30  # several times D4RL's largest locomotion file

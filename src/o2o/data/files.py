@@ -9,10 +9,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from o2o.console import warn
 from o2o.data.columns import Column, check_size, opened, reading
 from o2o.data.episodes import Recording, at_limit, jumps
 from o2o.errors import O2OError
+from o2o.system.console import warn
 
 SPELLINGS = {
     "observations": ("observations", "observation", "obs", "states", "state"),

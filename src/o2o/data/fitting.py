@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from o2o.config import EnvSettings
-from o2o.console import say, warn
 from o2o.data.transitions import Dataset
 from o2o.envs.spaces import Spaces
 from o2o.errors import O2OError
+from o2o.system.console import say, warn
 
 # How far an action may lie outside its bounds, as a share of their range, and still be clipped.
 ACTION_SLACK = 0.1

@@ -7,7 +7,7 @@ import yaml
 from o2o.config import DataSettings, EnvSettings, check
 from o2o.data import d4rl, minari_sets
 from o2o.errors import O2OError
-from o2o.storage import CONF
+from o2o.system.files import CONF
 
 
 def identify(

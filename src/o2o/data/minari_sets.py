@@ -12,14 +12,14 @@ import h5py
 import numpy as np
 
 from o2o.config import EnvSettings, check
-from o2o.console import say, warn
 from o2o.data import d4rl, files
 from o2o.data.columns import Column, check_size, hdf5_column, hdf5_member, reading
 from o2o.data.download import exclusive
 from o2o.data.episodes import Recording
 from o2o.data.minari_metadata import Metadata, NotInstalled, parse, task
 from o2o.errors import O2OError
-from o2o.storage import network_forbidden, writing
+from o2o.system.console import say, warn
+from o2o.system.files import network_forbidden, writing
 
 ID = re.compile(r"([-\w]{2,}/)*[-\w]+-v\d+")
 _KEYS = ("observations", "actions", "rewards", "terminations")

@@ -11,14 +11,14 @@ from rich.panel import Panel
 from rich.text import Text
 
 from o2o.config import DataSettings, EnvSettings, RunSettings
-from o2o.console import say, stderr, warn
 from o2o.data import d4rl, files, minari_sets, replica
 from o2o.data.download import Unavailable
 from o2o.data.episodes import Recording, to_dataset
 from o2o.data.fitting import fit
 from o2o.data.transitions import Dataset
 from o2o.errors import O2OError
-from o2o.storage import network_forbidden
+from o2o.system.console import say, stderr, warn
+from o2o.system.files import network_forbidden
 
 __all__ = ["describe", "fit", "load", "resolve"]
 

@@ -13,14 +13,14 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from o2o.config import EnvSettings
-from o2o.console import warn
 from o2o.data import minari_sets
 from o2o.data.episodes import Recording, jumps
 from o2o.data.fitting import spaces_for
 from o2o.envs.make import make, spaces_of
 from o2o.envs.spaces import Spaces
 from o2o.errors import O2OError
-from o2o.storage import atomic, writing
+from o2o.system.console import warn
+from o2o.system.files import atomic, writing
 
 SUFFIXES = (".hdf5", ".h5", ".npz")
 

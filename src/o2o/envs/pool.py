@@ -6,11 +6,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from o2o.config import EnvSettings
-from o2o.console import warn
 from o2o.envs.make import spaces_of
 from o2o.envs.slots import board_type, open_board
 from o2o.envs.worker import Local, Worker
 from o2o.errors import O2OError
+from o2o.system.console import warn
 
 
 class Step(NamedTuple):

@@ -5,7 +5,7 @@ import mmap
 import gymnasium as gym
 import numpy as np
 
-from o2o.plan import derive_seed
+from o2o.config.identity import derive_seed
 
 
 def board_type(slots: int, obs_dim: int, act_dim: int) -> np.dtype:

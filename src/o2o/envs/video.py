@@ -18,7 +18,7 @@ from o2o.config import EnvSettings
 from o2o.envs.make import make, spaces_in
 from o2o.envs.trust import import_modules
 from o2o.errors import O2OError
-from o2o.storage import atomic
+from o2o.system.files import atomic
 
 PIXELS = 320
 MAX_FPS = 25

@@ -9,7 +9,7 @@ from typing import Any
 from o2o.errors import O2OError
 from o2o.report.records import EVALUATION, FORMAT, TRACES, Curve, Outcome, Run, check_format
 from o2o.report.spreadsheets import read_csv, to_csv
-from o2o.storage import atomic
+from o2o.system.files import atomic
 
 RUNS, CURVES = "runs.csv", "curves.csv"
 _KEYS = [EVALUATION, *TRACES]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from o2o.plan import digest
+from o2o.config.identity import digest
 from o2o.report.labels import printable, slugify, tell_apart
 from o2o.report.records import Outcome, Run
 

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from o2o.config import WandbSettings
+from o2o.config.identity import digest
 from o2o.errors import O2OError
-from o2o.plan import digest
 from o2o.report.formats import caption, plain
 from o2o.report.records import TRACES
 from o2o.runs.wandb_logger import dataset_key, import_wandb, start, why_offline
-from o2o.storage import atomic, cache_root
+from o2o.system.files import atomic, cache_root
 
 if TYPE_CHECKING:
     from o2o.report.document import Report

@@ -18,7 +18,7 @@ from o2o.report.labels import printable
 from o2o.report.records import Run
 from o2o.report.style import Picture, house_style, looks
 from o2o.report.tables import Table, tables
-from o2o.storage import atomic, writing
+from o2o.system.files import atomic, writing
 
 PAGE = "index.html"
 _LISTING = ".o2o-report"  # the files of the last report in a folder

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from o2o.console import progress, warn
 from o2o.errors import O2OError
 from o2o.report.comparisons import Comparison, Method
 from o2o.report.records import Run
 from o2o.report.style import Looks, Picture, legend, panels, render
+from o2o.system.console import progress, warn
 
 POINTS = 1000  # of each kind
 _PERPLEXITY = 30

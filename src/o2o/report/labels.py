@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from o2o.plan import digest
+from o2o.config.identity import digest
 
 
 def printable(text: str) -> str:

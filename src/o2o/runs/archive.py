@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from o2o.errors import O2OError
-from o2o.storage import atomic
+from o2o.system.files import atomic
 
 FORMAT = 1
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from o2o.console import warn
 from o2o.nn.state import State
 from o2o.runs import archive
-from o2o.storage import writing
+from o2o.system.console import warn
+from o2o.system.files import writing
 
 LATEST, PREVIOUS = "checkpoint.safetensors", "checkpoint.previous.safetensors"
 

@@ -11,9 +11,9 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from o2o.config import RunSettings
+from o2o.config.identity import run_name
 from o2o.errors import O2OError
-from o2o.plan import run_name
-from o2o.storage import atomic, writing
+from o2o.system.files import atomic, writing
 
 FORMAT = 1
 

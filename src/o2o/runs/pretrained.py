@@ -12,17 +12,17 @@ import torch
 from filelock import FileLock, Timeout
 
 from o2o.config import RunSettings
-from o2o.console import say, warn
+from o2o.config.identity import digest
 from o2o.errors import O2OError
-from o2o.plan import digest
 from o2o.runs.archive import Damaged
 from o2o.runs.checkpoint import Checkpoint
-from o2o.storage import cache_root, writing
+from o2o.system.console import say, warn
+from o2o.system.files import cache_root, writing
 
 # What an offline phase runs, from reading a file to evaluating the policy.
 _LEARNING_CODE = (
-    *("agents", "nn", "data", "envs", "training"),
-    *("rng.py", "plan.py", "engine.py", "tape.py", "products.py"),
+    *("agents", "nn", "data", "replay", "envs", "engine", "training"),
+    *("policies/acting.py", "config/identity.py"),
 )
 
 

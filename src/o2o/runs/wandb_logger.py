@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from o2o.config import RunSettings, WandbSettings
-from o2o.console import say, warn
-from o2o.plan import run_name, setting_name
-from o2o.storage import atomic, network_forbidden
+from o2o.config.identity import run_name, setting_name
+from o2o.system.console import say, warn
+from o2o.system.files import atomic, network_forbidden
 
 if TYPE_CHECKING:
     from o2o.runs.folder import Result

@@ -8,8 +8,7 @@ from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
-from o2o import compose
-from o2o.config import RunSettings
+from o2o.config import RunSettings, compose
 from o2o.errors import O2OError
 
 MAX_RUNS = 10_000

@@ -3,8 +3,7 @@
 import math
 from collections import defaultdict
 
-from o2o import plan
-from o2o.config import RunSettings
+from o2o.config import RunSettings, identity
 
 # On a CPU five members get most of what batching gains, and small groups share out better over the cores.
 CPU_MEMBERS = 5
@@ -15,7 +14,7 @@ def fold(runs: list[RunSettings], cap: int) -> list[list[RunSettings]]:
     """Groups of at most `cap` runs that differ only in seed or in a dataset of the same sizes."""
     kinds = defaultdict(list)
     for run in runs:
-        kinds[plan.group_key(run)].append(run)
+        kinds[identity.group_key(run)].append(run)
     groups = []
     for kind in kinds.values():
         parts = math.ceil(len(kind) / cap)
@@ -39,4 +38,6 @@ def default_cap(runs: int, places: int, on_gpu: bool) -> int:
 
 def _pretraining(run: RunSettings) -> str:
     """Only for ordering: the cache has its own key, which also covers the data's bytes."""
-    return plan.digest([run.algo.offline, run.offline.steps, run.env.name, run.data.model_dump(), run.seed])
+    return identity.digest(
+        [run.algo.offline, run.offline.steps, run.env.name, run.data.model_dump(), run.seed]
+    )

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from omegaconf import DictConfig
 
 from o2o.config import RunSettings
-from o2o.console import say, warn
 from o2o.errors import Interrupted, O2OError
 from o2o.runs.folder import Result, finished, folder_of
-from o2o.sweep.crew import Crew
+from o2o.sweep.processes import Crew
+from o2o.system.console import say, warn
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class GroupJob:
 
 def train(group: list[RunSettings]) -> list[Result]:
     """One result for each run. After an exception the halves go on apart, so only its cause stays failed."""
-    from o2o import trainer
+    from o2o.training import trainer
 
     try:
         return trainer.train(group)

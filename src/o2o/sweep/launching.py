@@ -12,10 +12,10 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from o2o.config import RunSettings
-from o2o.console import warn
 from o2o.runs.folder import Result
-from o2o.sweep.crew import crew
 from o2o.sweep.job import GroupJob, outcome
+from o2o.sweep.processes import crew
+from o2o.system.console import warn
 
 
 def launcher_name(master: DictConfig) -> str:

@@ -9,17 +9,17 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 from pydantic import Field
 
-from o2o import summary
 from o2o.config import PositiveCount, RunSettings, Settings, check
-from o2o.console import say, stdout
 from o2o.data import sources
 from o2o.errors import O2OError
+from o2o.runs import summary
 from o2o.runs.folder import Result, finished, folder_of
-from o2o.storage import writing
 from o2o.sweep import launching
 from o2o.sweep.expanding import Planned, expand
 from o2o.sweep.folding import default_cap, fold
 from o2o.sweep.job import title
+from o2o.system.console import say, stdout
+from o2o.system.files import writing
 
 Device = Annotated[str, Field(pattern=r"^(cpu|cuda:\d+)$")]
 

@@ -10,13 +10,12 @@ import pytest
 import torch
 from torch import Tensor
 
-from o2o import compose
 from o2o.agents import build
-from o2o.config import RunSettings
+from o2o.config import RunSettings, compose
 from o2o.engine import Engine, gpu_count
+from o2o.engine.random_streams import BLOCK
 from o2o.nn.state import member_of, restore, stack
-from o2o.policy import load_policy, save_policy
-from o2o.rng import BLOCK
+from o2o.policies.saved import load_policy, save_policy
 from o2o.testing.recording import RecordingEngine
 from o2o.testing.rig import SLOTS, Data, Rig
 from o2o.training.learner import CHUNK

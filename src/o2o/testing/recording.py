@@ -9,8 +9,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from o2o import tape
-from o2o.engine import Engine, Work
+from o2o.engine import Engine, Work, tape
 
 _FACTORIES = (torch.zeros, torch.ones, torch.full, torch.empty, torch.arange, torch.linspace, torch.eye)
 

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 
 from o2o.agents.build import build_agent, build_sampler
 from o2o.config import RunSettings
-from o2o.data.replay import Datasets, Replay, as_rows
-from o2o.data.scaling import Scaling
 from o2o.data.transitions import Transitions
 from o2o.engine import Engine
 from o2o.envs.spaces import Spaces
-from o2o.training.acting import Actor
+from o2o.policies.acting import Actor
+from o2o.replay.buffers import Datasets, Replay, as_rows
+from o2o.replay.scaling import Scaling
 from o2o.training.learner import Learner
 
 ROWS = 64  # in each dataset, and in each ring of online rows

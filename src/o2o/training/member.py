@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from o2o.config import RunSettings
-from o2o.console import warn
 from o2o.errors import O2OError
 from o2o.nn.state import State, under
-from o2o.policy import save_policy
+from o2o.policies.saved import save_policy
 from o2o.runs import checkpoint
 from o2o.runs.checkpoint import Checkpoint
 from o2o.runs.folder import Result, RunFolder, Status, finished
 from o2o.runs.wandb_logger import WandbLogger
-from o2o.storage import atomic, writing
+from o2o.system.console import warn
+from o2o.system.files import atomic, writing
 from o2o.training.tasks import Task, sample_states
 
 

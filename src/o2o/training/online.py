@@ -4,10 +4,10 @@ import numpy as np
 import torch
 
 from o2o.agents.build import build_sampler
-from o2o.data.replay import as_rows
+from o2o.engine.random_streams import BLOCK, Stream
 from o2o.nn.state import State, member_of, restore, stack, under
-from o2o.rng import BLOCK, Stream
-from o2o.training.acting import Actor
+from o2o.policies.acting import Actor
+from o2o.replay.buffers import as_rows
 from o2o.training.phase import Phase
 
 

@@ -10,17 +10,17 @@ import numpy as np
 
 from o2o.agents.build import build_agent
 from o2o.config import RunSettings
-from o2o.console import progress, say
-from o2o.data.replay import Datasets, Replay
-from o2o.data.samplers import Sampler
+from o2o.config.identity import derive_seed
 from o2o.engine import Engine, usable_cores
 from o2o.envs.pool import Pool
 from o2o.nn.state import State, member_of
-from o2o.plan import derive_seed
-from o2o.training.acting import Actor, evaluate
+from o2o.policies.acting import Actor, evaluate
+from o2o.replay.buffers import Datasets, Replay
+from o2o.replay.samplers import Sampler
+from o2o.system.console import progress, say
+from o2o.system.deferred_stop import Stop
 from o2o.training.learner import Learner
 from o2o.training.member import Member
-from o2o.training.signals import Stop
 from o2o.training.timers import Timers
 
 

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 
 from o2o.config import RunSettings
-from o2o.console import say, warn
 from o2o.data import sources
-from o2o.data.replay import Datasets
-from o2o.data.scaling import Scaling, fit_scaling
 from o2o.data.transitions import Dataset
 from o2o.envs.make import spaces_of
 from o2o.envs.spaces import Spaces
 from o2o.errors import O2OError
+from o2o.replay.buffers import Datasets
+from o2o.replay.scaling import Scaling, fit_scaling
+from o2o.system.console import say, warn
 
 SAMPLED_STATES = 2000  # kept from each buffer, for the report's t-SNE
 

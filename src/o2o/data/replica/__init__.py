@@ -8,9 +8,9 @@ import h5py
 import numpy as np
 from filelock import FileLock, Timeout
 
-from o2o.console import say
 from o2o.errors import O2OError
-from o2o.storage import atomic, cache_root, writing
+from o2o.system.console import say
+from o2o.system.files import atomic, cache_root, writing
 
 __all__ = ["NAMES", "cached_path", "default_rows", "ensure"]
 

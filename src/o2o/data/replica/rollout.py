@@ -10,8 +10,8 @@ import joblib
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from o2o.console import progress
 from o2o.data.replica.behaviour import TASKS, Behaviour, Rows, episode
+from o2o.system.console import progress
 
 _EPISODES_PER_JOB = 16
 _ROWS_PER_WORKER = 20_000  # fewer take less time than a worker's start

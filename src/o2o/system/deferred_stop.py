@@ -6,7 +6,7 @@ from types import FrameType
 from typing import Any, Self
 
 from o2o.errors import Interrupted
-from o2o.stopping import SIGNALS
+from o2o.system.signals import SIGNALS
 
 
 class Stop:

@@ -2,8 +2,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from o2o import tape
-from o2o.engine import Engine
+from o2o.engine import Engine, tape
 from tests.training import tiny
 
 CALLS = 30

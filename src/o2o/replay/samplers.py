@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from o2o import config
-from o2o.data.replay import Replay
+from o2o.replay.buffers import Replay
 
 
 class Sampler(nn.Module):

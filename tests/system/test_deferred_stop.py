@@ -3,7 +3,7 @@ import signal
 import pytest
 
 from o2o.errors import Interrupted
-from o2o.training.signals import Stop
+from o2o.system.deferred_stop import Stop
 
 
 def test_a_request_to_requeue_outlasts_a_sigterm_and_the_last_check():

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from o2o.config import AlgoSettings
-from o2o.data.replay import Datasets, Replay, as_rows
-from o2o.data.samplers import DRB, Coin, Mix, Uniform
-from o2o.data.scaling import Scaling, fit_scaling
 from o2o.data.transitions import Dataset, Transitions
 from o2o.envs.spaces import Spaces
+from o2o.replay.buffers import Datasets, Replay, as_rows
+from o2o.replay.samplers import DRB, Coin, Mix, Uniform
+from o2o.replay.scaling import Scaling, fit_scaling
 
 CPU, STEP = torch.device("cpu"), torch.tensor(0)
 SPACES = Spaces(1, np.float32([-1]), np.float32([1]))

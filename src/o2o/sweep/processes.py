@@ -15,8 +15,8 @@ from typing import Literal, TypeVar
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from o2o.console import say, stderr
-from o2o.stopping import SIGNALS, Stopped, handled_by, stop
+from o2o.system.console import say, stderr
+from o2o.system.signals import SIGNALS, Stopped, handled_by, stop
 
 T = TypeVar("T")
 

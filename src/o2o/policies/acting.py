@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from o2o.agents.base import Agent
-from o2o.data.scaling import Scaling
 from o2o.engine import Engine
 from o2o.envs.pool import Pool
+from o2o.replay.scaling import Scaling
 
 
 class Actor:

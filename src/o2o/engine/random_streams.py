@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from o2o.plan import derive_seed
+from o2o.config.identity import derive_seed
 
 BLOCK = 100  # steps; changing it changes every draw
 

@@ -9,7 +9,7 @@ import torch
 from torch.export import Dim, ExportedProgram
 
 from o2o.errors import O2OError
-from o2o.policy import Controller
+from o2o.policies.saved import Controller
 
 # Where each operator came from. These hold source lines, and paths on the exporting machine.
 _PROVENANCE = ("stack_trace", "nn_module_stack", "source_fn_stack", "from_node")

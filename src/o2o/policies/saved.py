@@ -19,11 +19,11 @@ from o2o import config
 from o2o.agents.base import ActorCriticSettings, Agent
 from o2o.agents.build import resolve
 from o2o.config import EnvSettings, Node
-from o2o.data.scaling import Scaling
 from o2o.envs.spaces import Spaces
 from o2o.errors import O2OError
 from o2o.nn import Spec
 from o2o.nn.state import State, restore
+from o2o.replay.scaling import Scaling
 from o2o.runs import archive
 
 FILE = "policy.safetensors"

@@ -21,11 +21,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from o2o import plan
-from o2o.config import RunSettings
-from o2o.console import warn
+from o2o.config import identity
+from o2o.config.settings import RunSettings
 from o2o.errors import O2OError
-from o2o.storage import CONF
+from o2o.system.console import warn
+from o2o.system.files import CONF
 
 _GROUPS = ("algo", "ablation", "env", "data", "seeds", "experiment", "launcher")
 _OVERRIDE = re.compile(r"\+*([A-Za-z_][\w.-]*)=(.*)", re.DOTALL)
@@ -82,10 +82,10 @@ def members(config: DictConfig, typed: Iterable[str] = ()) -> list[RunSettings]:
     with hydra_errors():
         own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         values: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
-    runs = plan.members(values)
+    runs = identity.members(values)
     earlier: dict[str, tuple[str, ...]] = {}
     for name in sorted(values["ablation"]):  # the order in which they are applied
-        changed = tuple(plan.ablated_keys(values["algo"]["ablations"][name]))
+        changed = tuple(identity.ablated_keys(values["algo"]["ablations"][name]))
         for other, keys in earlier.items():
             if keys and all(key.startswith(changed) for key in keys):
                 _warn_once(f"ablation={name} overrules ablation={other}, so that has no effect on it.")

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from o2o.rng import BLOCK, Stream
+from o2o.engine.random_streams import BLOCK, Stream
 
 CPU = torch.device("cpu")
 

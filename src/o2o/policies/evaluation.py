@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from o2o.agents import PEX
-from o2o.data.scaling import Scaling
+from o2o.config.identity import derive_seed
 from o2o.engine import Engine
 from o2o.envs.make import spaces_of
 from o2o.envs.pool import Pool
 from o2o.envs.spaces import Spaces
 from o2o.errors import O2OError
-from o2o.plan import derive_seed
-from o2o.policy import Controller, Policy, Saved
-from o2o.training.acting import Actor, evaluate
+from o2o.policies.acting import Actor, evaluate
+from o2o.policies.saved import Controller, Policy, Saved
+from o2o.replay.scaling import Scaling
 
 
 @dataclass(frozen=True)

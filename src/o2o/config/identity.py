@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from o2o.config import Node, RunSettings, check
+from o2o.config.settings import Node, RunSettings, check
 from o2o.errors import O2OError
 
 MAX_SEEDS = 1000

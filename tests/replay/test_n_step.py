@@ -6,11 +6,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from o2o.data.paths import n_step
-from o2o.data.replay import Datasets, Replay, as_rows
-from o2o.data.scaling import Scaling
 from o2o.data.transitions import Transitions
 from o2o.envs.spaces import Spaces
+from o2o.replay.buffers import Datasets, Replay, as_rows
+from o2o.replay.n_step import n_step
+from o2o.replay.scaling import Scaling
 
 CPU, STEP, GAMMA = torch.device("cpu"), torch.tensor(0), 0.5
 SPACES = Spaces(1, np.float32([-1]), np.float32([1]))

@@ -10,9 +10,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from o2o.console import say, stdout
 from o2o.errors import O2OError
 from o2o.runs.folder import Result
+from o2o.system.console import say, stdout
 
 _SOURCES = {
     "d4rl": "D4RL v2",

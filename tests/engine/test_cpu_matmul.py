@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from o2o import compose, products
-from o2o.engine import Engine
+from o2o.config import compose
+from o2o.engine import Engine, cpu_matmul
 from o2o.testing.rig import Data, Rig
 
 CPU = torch.device("cpu")
@@ -21,22 +21,22 @@ def trained(algo, seeds, capture, calls=24):
 
 def test_products_keep_float32s_precision():
     a, b = torch.randn(2, 3, 256, 256, generator=torch.Generator().manual_seed(0))
-    with products.fastest(CPU, 256):
+    with cpu_matmul.fastest(CPU, 256):
         product = a @ b
     assert (product - a.double() @ b.double()).abs().max() < 2e-4  # bfloat16 is off by 0.1
 
 
 def test_a_library_that_rounds_fails_the_trial(monkeypatch):
     monkeypatch.setattr(torch.Tensor, "__matmul__", lambda a, b: torch.bmm(a.bfloat16().float(), b))
-    assert not products._keeps_float32()
+    assert not cpu_matmul._keeps_float32()
 
 
 @pytest.mark.parametrize(("rows", "switched"), [(256, True), (16, False)])
 def test_the_callers_precision_is_given_back(rows, switched, monkeypatch):
     matmul = torch.backends.mkldnn.matmul
     before = matmul.fp32_precision
-    monkeypatch.setattr(products, "onednn_helps", lambda: True)
-    with products.fastest(CPU, rows):
+    monkeypatch.setattr(cpu_matmul, "onednn_helps", lambda: True)
+    with cpu_matmul.fastest(CPU, rows):
         assert matmul.fp32_precision == ("bf16" if switched else before)
     assert matmul.fp32_precision == before
 

@@ -7,19 +7,19 @@ from contextlib import ExitStack, contextmanager, suppress
 from o2o.agents.base import Agent
 from o2o.agents.build import check, resolve
 from o2o.config import RunSettings
-from o2o.console import say
+from o2o.config.identity import group_key
 from o2o.data import sources
 from o2o.engine import Engine, usable_cores
 from o2o.errors import Interrupted, O2OError
-from o2o.plan import group_key
 from o2o.runs.folder import Result, RunFolder
 from o2o.runs.pretrained import Entry
 from o2o.runs.provenance import provenance
+from o2o.system.console import say
+from o2o.system.deferred_stop import Stop
 from o2o.training.member import Member
 from o2o.training.offline import Offline
 from o2o.training.online import Online
 from o2o.training.phase import Context, Phase
-from o2o.training.signals import Stop
 from o2o.training.tasks import load_tasks
 from o2o.training.timers import Timers
 

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from o2o.data.scaling import Scaling
 from o2o.data.transitions import Transitions
 from o2o.envs.spaces import Spaces
+from o2o.replay.scaling import Scaling
 
 
 @dataclass(frozen=True)

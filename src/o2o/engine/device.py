@@ -11,7 +11,7 @@ from functools import cache
 
 import torch
 
-from o2o import tape
+from o2o.engine import tape
 from o2o.errors import O2OError
 
 # Reads and writes only tensors that outlive it, and reads no value back on the host.

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
-from o2o import compose
+from o2o.config import compose
 from o2o.errors import O2OError
 
 

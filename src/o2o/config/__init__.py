@@ -1,0 +1,43 @@
+"""Typed settings, composing them from overrides, and the identity of a run."""
+
+from o2o.config.settings import (
+    MAX_BATCH_SIZE,
+    MAX_EVAL_EPISODES,
+    MAX_STEPS,
+    AlgoSettings,
+    Count,
+    DataSettings,
+    EnvSettings,
+    Fraction,
+    Integer,
+    Node,
+    NonNegative,
+    Positive,
+    PositiveCount,
+    Real,
+    RunSettings,
+    Settings,
+    WandbSettings,
+    check,
+)
+
+__all__ = [
+    "MAX_BATCH_SIZE",
+    "MAX_EVAL_EPISODES",
+    "MAX_STEPS",
+    "AlgoSettings",
+    "Count",
+    "DataSettings",
+    "EnvSettings",
+    "Fraction",
+    "Integer",
+    "Node",
+    "NonNegative",
+    "Positive",
+    "PositiveCount",
+    "Real",
+    "RunSettings",
+    "Settings",
+    "WandbSettings",
+    "check",
+]

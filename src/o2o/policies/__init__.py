@@ -1,0 +1,1 @@
+"""Acting in a task, and saved policies: loading, evaluating and exporting them."""

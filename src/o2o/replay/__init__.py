@@ -1,0 +1,1 @@
+"""What lives on the device: buffers, samplers, scaling and n-step returns."""

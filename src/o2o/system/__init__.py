@@ -1,0 +1,1 @@
+"""The terminal, files, signals and the resources of the machine."""
