@@ -30,6 +30,7 @@ checkpoint:
   every: 50_000
 
 device: auto
+precision: float32
 tf32: false
 capture: auto
 threads: auto

@@ -72,7 +72,7 @@ def test_a_callers_tf32_is_set_aside_and_given_back(flag, value, tf32):
     matmul = torch.backends.cuda.matmul
     with Engine().session(1):  # which undoes this test's own change
         setattr(matmul, flag, value)
-        with Engine().session(1, tf32):
+        with Engine().session(1, "tf32" if tf32 else "float32"):
             assert matmul.allow_tf32 is tf32
         assert getattr(matmul, flag) == value
     assert not matmul.allow_tf32

@@ -8,7 +8,7 @@ import torch
 
 from o2o.agents.build import build_agent
 from o2o.bench import plain
-from o2o.config import compose
+from o2o.config import Precision, compose
 from o2o.data.transitions import Transitions
 from o2o.engine import Engine, cpu_matmul
 from o2o.envs.spaces import Spaces
@@ -40,7 +40,12 @@ def flops(algo: str) -> float:
 
 
 def workload(
-    name: str, algo: str = "td3_bc", members: int = 1, device: str = "cpu", tf32: bool = False
+    name: str,
+    algo: str = "td3_bc",
+    members: int = 1,
+    device: str = "cpu",
+    tf32: bool = False,
+    precision: Precision = "float32",
 ) -> Run:
     """`name` is o2o, plain or bound. One update of o2o is one for each of its `members`."""
     if algo not in PLAIN:
@@ -52,7 +57,7 @@ def workload(
         updates = {"plain": _plain, "bound": _bound}[name](algo, engine.device)
 
     def run(count: int) -> None:
-        with engine.session(torch.get_num_threads(), tf32):
+        with engine.session(torch.get_num_threads(), "tf32" if tf32 else precision):
             updates(count)
             engine.wait()
 

@@ -7,13 +7,20 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from o2o.config.settings import Node, RunSettings, check
+from o2o.config.settings import Node, RunSettings, Settings, check
 from o2o.errors import O2OError
 
 MAX_SEEDS = 1000
 
 # Settings that say how or where a run executes, and leave it the same run.
 _EXECUTION = {"checkpoint", "device", "capture", "threads", "workers", "wandb", "out"}
+# The first release put these into a run's name even at their defaults.
+_ALWAYS_NAMED = {
+    "algo": {"offline", "online", "sampler", "normalize", "reward_scale", "updates_per_step"},
+    "env": {"id", "kwargs", "max_episode_steps", "min_return", "max_return"}
+    | {"action_low", "action_high", "obs_dim", "act_dim"},
+    "data": {"path", "id", "rows"},
+}
 
 
 def members(config: Mapping[str, Any]) -> list[RunSettings]:
@@ -78,9 +85,38 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(plain).encode()).hexdigest()
 
 
+def canonical(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's settings in the one spelling that every release gives them, for naming and comparing runs.
+
+    A key that came after the first release is left out while it has its default.
+    """
+    values = _without_new_defaults(RunSettings, config)
+    if values.get("precision") == "tf32":
+        del values["precision"]  # `tf32` says so
+    if sampler := values["algo"].get("sampler"):
+        target = re.sub(r"^o2o\.replay\.(samplers\.)?", "o2o.data.samplers.", str(sampler.get("_target_")))
+        values["algo"]["sampler"] = {**sampler, "_target_": target}
+    return values
+
+
+def _without_new_defaults(kind: type[Settings], given: Mapping[str, Any], group: str = "") -> dict[str, Any]:
+    values = dict(given)
+    for key, field in kind.model_fields.items():
+        inner = field.annotation
+        if key not in values:
+            continue
+        if isinstance(inner, type) and issubclass(inner, Settings):
+            values[key] = _without_new_defaults(inner, values[key], key)
+        is_new = not field.is_required() and key not in _ALWAYS_NAMED.get(group, ())
+        if is_new and values[key] == field.get_default(call_default_factory=True):
+            del values[key]
+    return values
+
+
 def setting_name(run: RunSettings) -> str:
     """What the seeds of one experiment share. `online.steps` is left out, so raising it extends a run."""
-    identity = run.model_dump(exclude={**dict.fromkeys(_EXECUTION | {"seed"}, True), "online": {"steps"}})
+    unnamed: dict[str, Any] = {**dict.fromkeys(_EXECUTION | {"seed"}, True), "online": {"steps"}}
+    identity = canonical(run.model_dump(exclude=unnamed))
     algo = run.algo.name if run.ablation == "none" else f"{run.algo.name}-{run.ablation}"
     source = "nodata" if run.data.source == "none" else run.data.source
     words = [re.sub(r"[^A-Za-z0-9_]+", "-", word).strip("-")[:60] for word in (algo, run.env.name, source)]

@@ -35,6 +35,7 @@ PositiveCount = Annotated[Integer, Field(ge=1, le=MAX_STEPS)]
 Positive = Annotated[Real, Field(gt=0)]
 NonNegative = Annotated[Real, Field(ge=0)]
 Fraction = Annotated[Real, Field(ge=0, le=1)]
+Precision = Literal["float32", "tf32", "bf16"]
 Node = dict[str, Any]  # a class's `_target_` and its hyperparameters, which that class checks
 
 
@@ -148,7 +149,10 @@ class WandbSettings(Settings):
 
 
 class RunSettings(Settings):
-    """Everything about one run: one algorithm, one dataset, one seed."""
+    """Everything about one run: one algorithm, one dataset, one seed.
+
+    A new key, here or in a group, needs a default that trains as before: `identity.canonical` relies on it.
+    """
 
     algo: AlgoSettings
     ablation: str  # "none", or the names joined by "+"; already applied to `algo`
@@ -162,12 +166,22 @@ class RunSettings(Settings):
     log: Schedule
     checkpoint: Schedule
     device: str
-    tf32: bool
+    precision: Precision = "float32"
+    tf32: bool  # the first release's name for precision=tf32
     capture: bool | Literal["auto"]
     threads: Annotated[Integer, Field(ge=1, le=1024)] | Literal["auto"]
     workers: Annotated[Integer, Field(ge=0, le=1024)] | Literal["auto"]
     wandb: WandbSettings
     out: Annotated[str, Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _one_precision(self) -> Self:
+        """Both spellings of TF32 give the same settings, and so the same run."""
+        if self.tf32 and self.precision == "bf16":
+            raise ValueError("tf32=true means precision=tf32, so it does not go with precision=bf16")
+        if self.tf32 or self.precision == "tf32":
+            vars(self).update(precision="tf32", tf32=True)
+        return self
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:

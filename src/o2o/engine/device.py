@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import os
 import platform
 import re
 from collections.abc import Callable, Iterator
@@ -11,6 +10,7 @@ from functools import cache
 
 import torch
 
+from o2o.config import Precision
 from o2o.engine import tape
 from o2o.errors import O2OError
 
@@ -21,13 +21,6 @@ Work = Callable[[], None]
 def gpu_count() -> int:
     """The GPUs that can be used. `device_count` alone also counts those behind too old a driver."""
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
-
-
-def usable_cores() -> int:
-    """The cores this process may run on, capped by OMP_NUM_THREADS, which launchers set for each job."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    cap = os.environ.get("OMP_NUM_THREADS", "")
-    return min(cores, int(cap)) if cap.isdecimal() and int(cap) > 0 else cores
 
 
 class Engine:
@@ -59,13 +52,14 @@ class Engine:
             torch.cuda.synchronize(self.device)
 
     @contextmanager
-    def session(self, threads: int, tf32: bool = False) -> Iterator[None]:
+    def session(self, threads: int, precision: Precision = "float32") -> Iterator[None]:
         """Torch's global settings for training, and afterwards the caller's again."""
         threads_before = torch.get_num_threads()
         torch.set_num_threads(threads)
         _flush_denormals(True)  # Adam's moments of dead units decay into denormals, which are slow
         _keep_freed_memory()
         try:
+            tf32 = precision == "tf32"
             with _precision(tf32), torch.cuda.device(self.device if self.on_gpu else -1), torch.enable_grad():
                 yield
         finally:

@@ -10,6 +10,8 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ConfigDict, field_validator
 
+from o2o.config.identity import canonical
+
 FORMAT = 1
 EVALUATION = "eval"  # the score, or the return where a task has no reference returns
 TRACES = {
@@ -103,7 +105,7 @@ def read_folder(folder: Path) -> Run:
         rows=data.get("rows"),
         sha256=data.get("sha256"),
         hardware=_hardware(folder / "provenance.json"),
-        settings=dict(_flatten(config)),
+        settings=dict(_flatten(canonical(config))),
     )
     return Run(outcome, _read_curves(folder / "metrics.jsonl", outcome), folder)
 

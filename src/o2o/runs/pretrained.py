@@ -38,7 +38,7 @@ class Entry:
             "batch_size": run.batch_size,
             # The entry holds the phase's metrics too.
             "records": [run.eval.offline_every, run.eval.episodes, run.log.every],
-            "arithmetic": [device_type, run.tf32, str(torch.__version__)],
+            "arithmetic": [device_type, run.precision, str(torch.__version__)],
             "code": code_version(agent),
         }
         self.key = digest(key)[:32]

@@ -11,7 +11,7 @@ import numpy as np
 from o2o.agents.build import build_agent
 from o2o.config import RunSettings
 from o2o.config.identity import derive_seed
-from o2o.engine import Engine, usable_cores
+from o2o.engine import Engine
 from o2o.envs.pool import Pool
 from o2o.nn.state import State, member_of
 from o2o.policies.acting import Actor, evaluate
@@ -19,6 +19,7 @@ from o2o.replay.buffers import Datasets, Replay
 from o2o.replay.samplers import Sampler
 from o2o.system.console import progress, say
 from o2o.system.deferred_stop import Stop
+from o2o.system.resources import usable_cores
 from o2o.training.learner import Learner
 from o2o.training.member import Member
 from o2o.training.timers import Timers
@@ -137,7 +138,7 @@ class Phase:
         seeds = [derive_seed(*key, stream, slot) for key in self.keys for slot in range(slots)]
         workers = self.run.workers
         if workers == "auto" and self.context.engine.on_gpu:
-            workers = usable_cores() - 1  # one core feeds the GPU
+            workers = usable_cores(on_gpu=True) - 1  # one core feeds the GPU
         elif workers == "auto":  # on a CPU the update has the cores, and only large evaluations repay workers
             workers = min(usable_cores(), len(tasks) // 16) if stream == "evaluation" else 0
             workers = workers if workers > 1 else 0

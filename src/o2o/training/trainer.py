@@ -9,7 +9,7 @@ from o2o.agents.build import check, resolve
 from o2o.config import RunSettings
 from o2o.config.identity import group_key
 from o2o.data import sources
-from o2o.engine import Engine, usable_cores
+from o2o.engine import Engine
 from o2o.errors import Interrupted, O2OError
 from o2o.runs.folder import Result, RunFolder
 from o2o.runs.pretrained import Entry
@@ -22,8 +22,6 @@ from o2o.training.online import Online
 from o2o.training.phase import Context, Phase
 from o2o.training.tasks import load_tasks
 from o2o.training.timers import Timers
-
-THREADS_PER_MEMBER = 4  # more than this, and a member's 256×256 products are too small to share
 
 
 def train(runs: Sequence[RunSettings]) -> list[Result]:
@@ -43,9 +41,8 @@ def train(runs: Sequence[RunSettings]) -> list[Result]:
 def _train_group(runs: list[RunSettings]) -> list[Result]:
     run, timers = runs[0], Timers()
     engine = Engine(run.device, _captures(run))
-    threads = run.threads
-    if threads == "auto":
-        threads = 1 if engine.on_gpu else min(usable_cores(), THREADS_PER_MEMBER * len(runs))
+    # Torch's threads spin while they wait for each other, so one busy core beside them stalls them all.
+    threads = 1 if run.threads == "auto" else run.threads
     with ExitStack() as stack:
         with _leaving_tracebacks(runs):
             tasks, datasets = load_tasks(runs, engine.device)
@@ -56,7 +53,7 @@ def _train_group(runs: list[RunSettings]) -> list[Result]:
             say(f"Already finished: {len(members) - len(todo)} of {len(members)} runs.")
         if todo:
             context = Context(run, engine, datasets, timers, stack.enter_context(Stop()))
-            stack.enter_context(engine.session(threads, run.tf32))
+            stack.enter_context(engine.session(threads, run.precision))
             stack.enter_context(_recording_failure(todo))
             made_with = provenance(device=engine.describe(), threads=threads, members=len(todo))
             for member in todo:
