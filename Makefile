@@ -3,13 +3,21 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 TORCH := 2.13.0
 
-.PHONY: run test lint
+PYTEST := O2O_OFFLINE=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
+
+.PHONY: run test test-slow test-all lint
 
 run: $(VENV)/.run
 	$(BIN)/python -m o2o.run experiment=quick
 
 test: $(VENV)/.dev
-	O2O_OFFLINE=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/.dev
+	$(PYTEST) -m slow
+
+test-all: $(VENV)/.dev
+	$(PYTEST)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -17,6 +25,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The tested torch is installed with or without a GPU, since the engine makes a few private calls into it.
 # On Linux the default torch brings gigabytes of CUDA, so without a GPU the CPU build is tried first.
 $(VENV)/.torch:
 	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' \
@@ -28,6 +37,7 @@ $(VENV)/.torch:
 			&& $(BIN)/uv pip install -q --python $(BIN)/python --torch-backend cpu 'torch==$(TORCH)'; } \
 		|| echo "No CPU build of torch was found: installing the default one."; \
 	fi
+	$(BIN)/pip install -q 'torch==$(TORCH)'
 	touch $@
 
 $(VENV)/.run: pyproject.toml $(VENV)/.torch

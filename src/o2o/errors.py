@@ -7,6 +7,10 @@ class O2OError(Exception):
     """Something the user can fix. The text names the cause and, where there is one, the remedy."""
 
 
+class CaptureFailed(O2OError):
+    """An update could not be captured as a CUDA graph. A smaller group would fail in the same way."""
+
+
 class Interrupted(Exception):
     """A signal stopped the training, after its checkpoints were written."""
 
