@@ -1,7 +1,8 @@
 """What the trainer relies on in an agent, as a base class of tests."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import ClassVar
 
@@ -16,7 +17,7 @@ from o2o.engine import Engine, gpu_count
 from o2o.engine.random_streams import BLOCK
 from o2o.nn.state import member_of, restore, stack
 from o2o.policies.saved import load_policy, save_policy
-from o2o.testing.recording import RecordingEngine
+from o2o.testing.gpu import Device, pretended_gpu
 from o2o.testing.rig import SLOTS, Data, Rig
 from o2o.training.learner import CHUNK
 
@@ -29,6 +30,11 @@ EXTREMES = {
     "only terminal rows": Data(terminal_share=1),
     "sizes and a batch of 1": Data(obs_dim=1, act_dim=1, batch_size=1),
 }
+
+_FROZEN = (
+    "differs when replayed: a graph keeps Python's numbers and branches as they were when it was captured, "
+    "so keep what changes in a buffer, and change it in place"
+)
 
 
 class AgentContract:
@@ -102,30 +108,30 @@ class AgentContract:
         _assert_same(middle([1, 2, 3], poisoned=[1, 3]), usual, "takes NaN from the member's neighbours")
 
     def test_replay_equals_eager(self, phase: str) -> None:
-        self._compare_engines(phase, RecordingEngine(), Engine(), calls=4)
+        """CUDA graphs on a pretended GPU give the bits of the agent's plain Python on the CPU."""
+        eager = self._outcomes(phase, Engine(), calls=4)
+        with _refusals_as_failures() as gpu:
+            graphed = self._outcomes(phase, Engine("cuda", capture=True), calls=4)
+        assert gpu.counts["replays"] > gpu.counts["captures"], "No graph was replayed, so none was checked."
+        for got, wanted in zip(graphed, eager, strict=True):
+            _assert_same(got, wanted, _FROZEN)
 
     @pytest.mark.skipif(not gpu_count(), reason="needs a GPU")
     def test_cuda_graph_equals_eager(self, phase: str) -> None:
-        graphed, eager = Engine("cuda", capture=True), Engine("cuda")
-        # A captured product may run another of cuBLAS's kernels, which rounds differently.
-        self._compare_engines(phase, graphed, eager, calls=6, tolerance=1e-4)
+        graphed, eager = (self._outcomes(phase, Engine("cuda", capture=on), calls=6) for on in (True, False))
+        for got, wanted in zip(graphed, eager, strict=True):
+            # A captured product may run another of cuBLAS's kernels, which rounds differently.
+            _assert_same(got, wanted, _FROZEN, 1e-4)
 
-    def _compare_engines(
-        self, phase: str, repeating: Engine, eager: Engine, calls: int, tolerance: float = 0
-    ) -> None:
+    def _outcomes(self, phase: str, engine: Engine, calls: int) -> list[dict[str, Tensor]]:
         """Every tick `calls` times, into a new block of random draws, and then whole chunks of updates."""
         period = Rig(self.run, phase).agent.period
-        done = -(calls - 1) * period % BLOCK
-        rigs = [Rig(self.run, phase, engine=engine, done=done) for engine in (repeating, eager)]
-
-        def compare(train: Callable[[Rig], object]) -> None:
-            for _ in range(calls):
-                for rig in rigs:
-                    train(rig)
-                _assert_same(rigs[0].outcome(), rigs[1].outcome(), "differs when replayed", tolerance)
-
-        compare(partial(_cycles, count=1))
-        compare(partial(Rig.train, calls=1, updates_each=max(CHUNK, period)))
+        rig = Rig(self.run, phase, engine=engine, done=-(calls - 1) * period % BLOCK)
+        outcomes = [_cycles(rig, 1).outcome() for _ in range(calls)]
+        for _ in range(calls):
+            rig.train(1, updates_each=max(CHUNK, period))
+            outcomes.append(rig.outcome())
+        return outcomes
 
     def test_training_goes_on_from_saved_state(self, phase: str) -> None:
         rig = _cycles(Rig(self.run, phase), 2)
@@ -169,6 +175,16 @@ class AgentContract:
 @cache
 def _settings(overrides: tuple[str, ...], config_dir: str | Path | None) -> RunSettings:
     return compose.members(compose.compose(overrides, config_dir))[0]
+
+
+@contextmanager
+def _refusals_as_failures() -> Iterator[Device]:
+    """The first refusal has the remedy, whatever error the engine makes of it."""
+    with pretended_gpu() as gpu:
+        try:
+            yield gpu
+        finally:
+            assert not gpu.refusals, gpu.refusals[0]
 
 
 def _cycles(rig: Rig, count: int) -> Rig:

@@ -1,0 +1,106 @@
+"""Putting the pretended GPU in the place of `torch.cuda`."""
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch.autograd.function import BackwardCFunction
+
+from o2o.testing.gpu.calls import Calls, GpuGenerator
+from o2o.testing.gpu.device import Device
+from o2o.testing.gpu.graphs import Graph
+from o2o.testing.gpu.memory import is_cuda
+from o2o.testing.gpu.operators import Operators
+from o2o.testing.gpu.streams import Event, Stream
+
+NAME = "pretended GPU"
+
+_Generator = torch.Generator
+
+
+@contextmanager
+def pretended_gpu(memory: int = 80 * 2**30, capability: tuple[int, int] = (9, 0)) -> Iterator[Device]:
+    """Inside, this thread has one CUDA GPU with `memory` bytes, which raises `Refused` for unsafe code.
+
+    with pretended_gpu() as gpu:
+        o2o.train("experiment=quick", "device=cuda")
+    assert gpu.counts["replays"]
+    """
+    gpu = Device(memory)
+    calls = Calls(gpu)
+    with ExitStack() as stack:
+        stack.enter_context(patch.multiple(torch.cuda, **_queries(gpu, capability), **_queues(gpu)))
+        stack.enter_context(patch.object(torch, "Generator", _EitherGenerator("Generator", (), {})))
+        # Torch hides `calls` from all that happens within a call, and so from hand-written backward passes.
+        for name in {"apply", "apply_boxed"} & vars(BackwardCFunction).keys():
+            backward = _within(calls, getattr(BackwardCFunction, name))
+            stack.enter_context(patch.object(BackwardCFunction, name, backward))
+        # Garbage is collected before each capture. Older objects hold no graph of this GPU, and are many.
+        gc.freeze()
+        stack.callback(gc.unfreeze)
+        stack.enter_context(calls)
+        stack.enter_context(Operators(gpu))
+        yield gpu
+    if gpu.unraised:
+        gpu.refuse(gpu.unraised[0])
+
+
+def _queries(gpu: Device, capability: tuple[int, int]) -> dict[str, Any]:
+    """The functions of `torch.cuda` that describe the device and its memory."""
+    memory, (major, minor) = gpu.memory, capability
+    return {
+        "is_available": lambda: True,
+        "device_count": lambda: 1,
+        "current_device": lambda: 0,
+        "device": lambda device: nullcontext(),
+        "get_device_name": lambda device=None: NAME,
+        "get_device_capability": lambda device=None: capability,
+        "get_device_properties": lambda device=None: SimpleNamespace(
+            name=NAME, major=major, minor=minor, total_memory=memory.size, multi_processor_count=132
+        ),
+        "is_bf16_supported": lambda including_emulation=True: including_emulation or major >= 8,
+        "mem_get_info": lambda device=None: (memory.size - memory.used, memory.size),
+        "memory_allocated": lambda device=None: memory.used,
+        "memory_reserved": lambda device=None: memory.used,
+        "max_memory_allocated": lambda device=None: memory.peak,
+        "reset_peak_memory_stats": lambda device=None: setattr(memory, "peak", memory.used),
+        "empty_cache": lambda: gpu.wait("torch.cuda.empty_cache", gpu.host_clock),
+    }
+
+
+def _queues(gpu: Device) -> dict[str, Any]:
+    """Those for streams, events and graphs."""
+    return {
+        "Stream": lambda device=None, priority=0: Stream(gpu, next(gpu.stream_pool)),
+        "current_stream": lambda device=None: Stream(gpu, gpu.stream),
+        "default_stream": lambda device=None: Stream(gpu, 0),
+        "stream": lambda stream: gpu.setting(stream=stream.number) if stream else nullcontext(),
+        "synchronize": lambda device=None: gpu.wait("synchronize: it makes the host wait", *gpu.clocks),
+        "Event": partial(Event, gpu),
+        "CUDAGraph": partial(Graph, gpu),
+        "graph": Graph.capture,
+        "is_current_stream_capturing": lambda: gpu.capturing is not None,
+    }
+
+
+class _EitherGenerator(type):
+    """Makes a class that stands in for `torch.Generator`, in calls and in `isinstance`."""
+
+    def __call__(cls, device: Any = "cpu") -> torch.Generator:
+        return GpuGenerator() if is_cuda(device) else _Generator()
+
+    def __instancecheck__(cls, thing: object) -> bool:
+        return isinstance(thing, _Generator)
+
+
+def _within(calls: Calls, function: Callable[..., Any]) -> Callable[..., Any]:
+    def wrapped(*args: Any) -> Any:
+        with calls:
+            return function(*args)
+
+    return wrapped

@@ -1,0 +1,163 @@
+"""Every operator that reaches torch's dispatcher, autograd's included: where it runs, and whether it may."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from o2o.testing.gpu.device import Device
+from o2o.testing.gpu.kernels import INDEXING, Kernel, aten, fused_adam_fault, kernel_of
+from o2o.testing.gpu.memory import Allocation, allocation_of, allocations_of, notes_on, tensors_in
+
+_FROM_PYTHON = "torch.tensor(...): it copies from the host; use a buffer, torch.full or fill_"
+
+
+class Operators(TorchDispatchMode):
+    def __init__(self, gpu: Device) -> None:
+        super().__init__()
+        self.gpu = gpu
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or torch imports its compiler, which takes seconds
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kernel, kwargs = kernel_of(func), kwargs or {}
+        with torch._C.DisableTorchFunction():
+            if kernel.composite:  # in inference mode these arrive whole, and it is their parts that count
+                with self:
+                    return func._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+            if func is aten.lift_fresh.default:
+                return self._from_python(args[0])
+            return func(*args, **kwargs) if kernel.moves_no_data else self._run(kernel, args, kwargs)
+
+    def _from_python(self, tensor: Tensor) -> Tensor:
+        self.gpu.outside_capture(_FROM_PYTHON)
+        if not self.gpu.call_names_gpu:
+            notes_on(tensor)["made_by"] = "tensor"
+            return tensor
+        return self._run(kernel_of(aten._to_copy.default), [tensor], {})
+
+    def _run(self, kernel: Kernel, args: Any, kwargs: Mapping[str, Any]) -> Any:
+        gpu = self.gpu
+        given = dict(zip(kernel.arguments, args, strict=False)) | dict(kwargs)
+        inputs = tensors_in(given.values())
+        reads, on_host = allocations_of(inputs), [each for each in inputs if not allocation_of(each)]
+        for tensor in on_host:
+            gpu.check_arrived(kernel.name, tensor)
+
+        result_on_gpu = bool(reads) if inputs else gpu.call_uses_gpu
+        if gpu.call_names_gpu is not None and "device" in kernel.arguments:
+            result_on_gpu = gpu.call_names_gpu
+        if kernel.family is aten.copy_ and reads and on_host:
+            return self._transfer(kernel, given, upload=bool(allocation_of(given["self"])))
+        if kernel.family is aten._to_copy and result_on_gpu != bool(reads):
+            return self._transfer(kernel, given, upload=result_on_gpu)
+        if not result_on_gpu:
+            return self._run_on_host(kernel, args, kwargs, made=not inputs)
+
+        if reads and on_host:
+            self._check_mixed(kernel, given, on_host)
+        self._check_kernel(kernel, given)
+        if why_host_waits := reads and kernel.why_host_waits(given):
+            gpu.outside_capture(why_host_waits)
+        writes = allocations_of(tensors_in(given.get(name) for name in kernel.writes))
+        if gpu.capturing:
+            gpu.capturing.will_write(writes)
+        result = kernel.run(args, kwargs)
+        new = self._allocate(result, inputs)
+        if new or writes or not isinstance(result, Tensor):  # some views do not say that they are
+            self._queue(kernel, args, kwargs, reads, writes, new)
+        if why_host_waits:
+            gpu.wait(why_host_waits)
+        return result
+
+    def _run_on_host(self, kernel: Kernel, args: Any, kwargs: Mapping[str, Any], made: bool) -> Any:
+        name = kernel.family.__name__
+        what = f"torch.{name} without device=" if made else kernel.name
+        self.gpu.outside_capture(f"{what}: it runs on the host, and a replay would skip it; pass device=")
+        result = kernel.operator(*args, **kwargs)
+        if made and isinstance(result, Tensor):
+            notes_on(result)["made_by"] = name
+        return result
+
+    def _transfer(self, kernel: Kernel, given: dict[str, Any], upload: bool) -> Tensor:
+        gpu = self.gpu
+        gpu.outside_capture(
+            "a copy to the GPU: a replay would not repeat copies from the host; use a buffer"
+            if upload
+            else "a copy to the CPU: it reads values on the host; return them as a metric"
+        )
+        source, *rest = tensors_in([given.get("src"), given["self"]])
+        result = kernel.operator(given.pop("self"), **given)
+        if upload and not rest:
+            gpu.memory.allocate(result.untyped_storage())
+        time = gpu.launch(kernel.name, allocations_of([source]), allocations_of([result]))
+        gpu.counts["uploads" if upload else "downloads"] += 1
+        if not given.get("non_blocking"):
+            gpu.wait(kernel.name)
+        elif not upload:
+            notes_on(result)["arrives"] = gpu.stream, time
+        return result
+
+    def _check_mixed(self, kernel: Kernel, given: Mapping[str, Any], on_host: Sequence[Tensor]) -> None:
+        """CUDA takes two kinds of host tensor beside its own: indices, and 0-d ones in place of numbers."""
+        if kernel.family in INDEXING and allocation_of(given["self"]):
+            self.gpu.wait("an index that is a list or a CPU tensor: it copies from the host; use a buffer")
+            on_host = [each for each in tensors_in([given.get("values")]) if not allocation_of(each)]
+        written = tensors_in(given.get(name) for name in kernel.writes)
+        for tensor in on_host:
+            a_number = tensor.ndim == 0 and not any(tensor is each for each in written)
+            if not (a_number and (kernel.takes_host_numbers or kernel.family in INDEXING)):
+                maker = notes_on(tensor).get("made_by")
+                origin = f", made by torch.{maker} without device=," if maker else ""
+                self.gpu.refuse(
+                    f"{kernel.name} expected all tensors to be on the same device, but one of shape "
+                    f"{list(tensor.shape)}{origin} is on the CPU: pass device=, or register it as a buffer."
+                )
+        self.gpu.outside_capture(f"{kernel.name} with a CPU tensor: its value would be frozen; use a buffer")
+
+    def _check_kernel(self, kernel: Kernel, given: Mapping[str, Any]) -> None:
+        gpu = self.gpu
+        if kernel.cpu_only:
+            gpu.refuse(f"{kernel.name} has no kernel for CUDA: call it only for tensors on the CPU.")
+        if kernel.family is aten._fused_adam_ and (fault := fused_adam_fault(given)):
+            gpu.refuse(f"On CUDA, fused Adam {fault}.")
+        if given.get("generator") is not None:
+            gpu.outside_capture("a draw from a torch.Generator: draw before, into a tensor that it reads")
+        if gpu.capturing and gpu.stream != gpu.capturing.stream:
+            gpu.refuse(
+                f"{kernel.name} runs on a stream that is not the capturing one, so the graph lacks it."
+            )
+        if "size" in given and "dtype" in kernel.arguments:  # before the CPU's own allocator fails
+            dtype = given.get("dtype") or getattr(given.get("self"), "dtype", torch.float32)
+            gpu.memory.check_room(math.prod(given["size"]) * dtype.itemsize)
+
+    def _allocate(self, result: Any, inputs: Sequence[Tensor]) -> dict[int, Allocation]:
+        """Mark the new tensors of a result, and return their marks by place."""
+        new = {}
+        for place, tensor in enumerate(tensors_in([result])):
+            storage = tensor.untyped_storage()
+            if not allocation_of(tensor) and not any(storage is each.untyped_storage() for each in inputs):
+                new[place] = self.gpu.memory.allocate(storage)
+        return new
+
+    def _queue(
+        self,
+        kernel: Kernel,
+        args: Any,
+        kwargs: Mapping[str, Any],
+        reads: list[Allocation],
+        writes: list[Allocation],
+        new: dict[int, Allocation],
+    ) -> None:
+        gpu = self.gpu
+        if gpu.capturing:
+            gpu.capturing.recording.add(kernel, args, kwargs, new)
+            gpu.counts["captured_operators"] += not kernel.only_allocates
+        elif not kernel.only_allocates:
+            gpu.launch(kernel.name, reads, [*writes, *new.values()])
+            gpu.counts["operators"] += 1
