@@ -66,6 +66,22 @@ class LeftOnTheHost(Scaled):
         return self.factors
 
 
+class Numpy(Scaled):
+    def scale(self, batch):
+        return float(batch.step.numpy())
+
+
+class ListAsIndex(Scaled):
+    def scale(self, batch):
+        return batch.obs[:, :, [0, 2]].abs().mean((1, 2))
+
+
+class KeepsItsLoss(TD3):
+    def critic_loss(self, batch, noise):
+        self.last_loss, metrics = super().critic_loss(batch, noise)
+        return self.last_loss, metrics
+
+
 class GlobalRandom(Scaled):
     def scale(self, batch):
         return torch.rand(())

@@ -31,6 +31,7 @@ EXTREMES = {
     "sizes and a batch of 1": Data(obs_dim=1, act_dim=1, batch_size=1),
 }
 
+_CALLS = 6  # of each graph: enough to warm up, to capture and to replay
 _FROZEN = (
     "differs when replayed: a graph keeps Python's numbers and branches as they were when it was captured, "
     "so keep what changes in a buffer, and change it in place"
@@ -109,27 +110,27 @@ class AgentContract:
 
     def test_replay_equals_eager(self, phase: str) -> None:
         """CUDA graphs on a pretended GPU give the bits of the agent's plain Python on the CPU."""
-        eager = self._outcomes(phase, Engine(), calls=4)
+        eager = self._outcomes(phase, Engine(), joined=2)
         with _refusals_as_failures() as gpu:
-            graphed = self._outcomes(phase, Engine("cuda", capture=True), calls=4)
+            graphed = self._outcomes(phase, Engine("cuda", capture=True), joined=2)
         assert gpu.counts["replays"] > gpu.counts["captures"], "No graph was replayed, so none was checked."
         for got, wanted in zip(graphed, eager, strict=True):
             _assert_same(got, wanted, _FROZEN)
 
     @pytest.mark.skipif(not gpu_count(), reason="needs a GPU")
     def test_cuda_graph_equals_eager(self, phase: str) -> None:
-        graphed, eager = (self._outcomes(phase, Engine("cuda", capture=on), calls=6) for on in (True, False))
+        graphed, eager = (self._outcomes(phase, Engine("cuda", capture=on), CHUNK) for on in (True, False))
         for got, wanted in zip(graphed, eager, strict=True):
             # A captured product may run another of cuBLAS's kernels, which rounds differently.
             _assert_same(got, wanted, _FROZEN, 1e-4)
 
-    def _outcomes(self, phase: str, engine: Engine, calls: int) -> list[dict[str, Tensor]]:
-        """Every tick `calls` times, into a new block of random draws, and then whole chunks of updates."""
+    def _outcomes(self, phase: str, engine: Engine, joined: int) -> list[dict[str, Tensor]]:
+        """Every tick alone, into a new block of random draws, and then `joined` updates to a graph."""
         period = Rig(self.run, phase).agent.period
-        rig = Rig(self.run, phase, engine=engine, done=-(calls - 1) * period % BLOCK)
-        outcomes = [_cycles(rig, 1).outcome() for _ in range(calls)]
-        for _ in range(calls):
-            rig.train(1, updates_each=max(CHUNK, period))
+        rig = Rig(self.run, phase, engine=engine, done=-(_CALLS - 1) * period % BLOCK)
+        outcomes = [_cycles(rig, 1).outcome() for _ in range(_CALLS)]
+        for _ in range(_CALLS):
+            rig.train(1, updates_each=max(joined, period))
             outcomes.append(rig.outcome())
         return outcomes
 

@@ -12,7 +12,7 @@ from o2o.testing.gpu.device import Device
 from o2o.testing.gpu.kernels import INDEXING, Kernel, aten, fused_adam_fault, kernel_of
 from o2o.testing.gpu.memory import Allocation, allocation_of, allocations_of, notes_on, tensors_in
 
-_FROM_PYTHON = "torch.tensor(...): it copies from the host; use a buffer, torch.full or fill_"
+_FROM_PYTHON = "torch.tensor(...) or an index that is a list: it copies from the host; use a buffer"
 
 
 class Operators(TorchDispatchMode):
@@ -106,7 +106,7 @@ class Operators(TorchDispatchMode):
     def _check_mixed(self, kernel: Kernel, given: Mapping[str, Any], on_host: Sequence[Tensor]) -> None:
         """CUDA takes two kinds of host tensor beside its own: indices, and 0-d ones in place of numbers."""
         if kernel.family in INDEXING and allocation_of(given["self"]):
-            self.gpu.wait("an index that is a list or a CPU tensor: it copies from the host; use a buffer")
+            self.gpu.wait("an index that is a CPU tensor: it copies from the host; use a buffer")
             on_host = [each for each in tensors_in([given.get("values")]) if not allocation_of(each)]
         written = tensors_in(given.get(name) for name in kernel.writes)
         for tensor in on_host:
