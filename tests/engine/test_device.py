@@ -38,17 +38,17 @@ def events(monkeypatch):
     return noted
 
 
-def test_work_is_run_twice_then_captured_and_replayed(events):
+def test_work_is_run_three_times_then_captured_and_replayed(events):
     call = Engine("cuda", capture=True).repeatable(lambda: events.append("work"))
-    for _ in range(4):
+    for _ in range(5):
         call()
-    assert events == ["work", "work", "begin", "work", "end", "replay", "replay"]
+    assert events == ["work", "work", "work", "begin", "work", "end", "replay", "replay"]
 
 
 def test_dead_graphs_are_freed_before_a_capture_and_none_during_it(events):
     engine, collecting = Engine("cuda", capture=True), []
     call = engine.repeatable(lambda: collecting.append(gc.isenabled()))
-    call(), call()
+    call(), call(), call()
     earlier = engine.repeatable(None)
     earlier.work = earlier  # as a learner and its graphs hold each other
     weakref.finalize(earlier, events.append, "freed")
@@ -56,7 +56,7 @@ def test_dead_graphs_are_freed_before_a_capture_and_none_during_it(events):
     del earlier
     call()
     assert events == ["freed", "begin", "end", "replay"]
-    assert collecting == [True, True, False] and gc.isenabled()
+    assert collecting == [True, True, True, False] and gc.isenabled()
 
 
 def test_a_gpu_behind_too_old_a_driver_is_not_used(events, monkeypatch):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from o2o.nn import MLP, Critic, Spec
+from o2o.nn import MLP, Critic, Spec, precision
 
 
 def spec(*seeds, obs_dim=3, act_dim=2):
@@ -82,3 +82,44 @@ def test_a_frozen_critic_passes_gradients_to_the_actions_only():
     torch.testing.assert_close(
         actions.grad, torch.autograd.grad(critic(obs, actions)[:, 0].sum(), actions)[0]
     )
+
+
+@pytest.mark.parametrize("layer_norm", [False, True])
+@pytest.mark.parametrize("ensemble", [1, 3])
+def test_a_gradient_penalty_reaches_the_weights(layer_norm, ensemble):
+    net = MLP(spec(0, 1), [3, 7, 6, 2], ensemble=ensemble, layer_norm=layer_norm).double()
+    x = torch.linspace(-2, 2, 24).sin().view(2, 4, 3).double().requires_grad_()
+
+    def gradients(y):
+        (slope,) = torch.autograd.grad(y.square().sum(), x, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), [net.weights, x])
+
+    ours = gradients(net([x[..., :1], x[..., 1:]]))
+    assert ours[0].abs().max() > 1e-3
+    torch.testing.assert_close(ours, gradients(one_by_one(net, x)))
+
+
+@pytest.mark.parametrize("name", ["elu", "gelu", "silu", "mish", "tanh"])
+def test_other_activations(name):
+    net, x = MLP(spec(0), [3, 5, 2], activation=name), torch.linspace(-3, 3, 12).view(1, 4, 3)
+    (weight, bias), (head, head_bias) = net.layout.split(net.weights[0])
+    torch.testing.assert_close(net(x)[0], getattr(F, name)(x @ weight + bias) @ head.mT + head_bias.mT)
+
+
+@pytest.mark.parametrize("native", [False, True])
+@pytest.mark.parametrize("layer_norm", [False, True])
+def test_bfloat16_rounds_the_hidden_layers_only(layer_norm, native, monkeypatch):
+    monkeypatch.setattr(precision, "cpu_has_bfloat16", lambda: native)
+    net = MLP(spec(0, 1), [5, 64, 64, 1], ensemble=2, layer_norm=layer_norm)
+    net.layout.split(net.weights.data.flatten(0, 1))[-1][1].fill_(1000)  # bfloat16 counts in fours up here
+    x = torch.randn(2, 256, 5, generator=torch.Generator().manual_seed(0)).requires_grad_()
+
+    def outcome():
+        y = net(x) - 1000
+        return y, *torch.autograd.grad(y.square().sum(), [net.weights, x])
+
+    with precision.updating_in(torch.bfloat16):
+        rounded = outcome()
+    for got, exact in zip(rounded, outcome(), strict=True):
+        assert got.dtype == torch.float32
+        assert 1e-4 < (got - exact).norm() / exact.norm() < 0.1

@@ -69,7 +69,7 @@ class Agent(nn.Module):
 
 def bellman_target(batch: Batch, discount: float, next_value: Tensor) -> Tensor:
     """y = r + γ·(1 − d)·V(s'), as `[M, B]`."""
-    return batch.rewards + discount * (1 - batch.terminals) * next_value
+    return batch.rewards.addcmul(1 - batch.terminals, next_value, value=discount)
 
 
 def bellman_error(q: Tensor, y: Tensor) -> Tensor:

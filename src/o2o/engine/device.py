@@ -1,21 +1,21 @@
 """Where and how a step of training runs: eagerly, or as the replay of a CUDA graph or a CPU tape."""
 
 import ctypes
-import gc
 import platform
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 
+import numpy as np
 import torch
 
 from o2o.config import Precision
-from o2o.engine import tape
+from o2o.engine import cpu_matmul
+from o2o.engine.capture import Graphed, Taped, Work
 from o2o.errors import O2OError
-
-# Reads and writes only tensors that outlive it, and reads no value back on the host.
-Work = Callable[[], None]
+from o2o.nn.precision import cpu_has_bfloat16, updating_in
+from o2o.system.console import warn
 
 
 def gpu_count() -> int:
@@ -35,7 +35,8 @@ class Engine:
         self.on_gpu = self.device.type == "cuda"
         self.capture = capture
         self.joins_updates = self.on_gpu  # on a CPU there is no launch to save, and a recording holds memory
-        self._scratch: tape.Scratch = {}
+        self._scratch: dict[int, list[torch.UntypedStorage]] = {}
+        self.precision: Precision = "float32"
 
     def describe(self) -> str:
         return torch.cuda.get_device_name(self.device) if self.on_gpu else "cpu"
@@ -44,7 +45,28 @@ class Engine:
         """A call that has the effect of `work`. Once captured, it runs only the kernels of `work`."""
         if not self.capture:
             return work
-        return _Graphed(work) if self.on_gpu else _Taped(work, self._scratch)
+        return Graphed(work) if self.on_gpu else Taped(work, self._scratch)
+
+    @contextmanager
+    def updating(self, batch_size: int) -> Iterator[None]:
+        """A scope for updates, which have their own number type and library for products."""
+        dtype = torch.bfloat16 if self.precision == "bf16" else torch.float32
+        with cpu_matmul.fastest(self.device, batch_size), updating_in(dtype):
+            yield
+
+    def download(self, tensor: torch.Tensor) -> Callable[[], np.ndarray]:
+        """Start a copy to the host. Calling the result waits for it, but not for work queued later."""
+        copy = tensor.to("cpu", copy=True, non_blocking=True)
+        if not self.on_gpu:
+            return copy.numpy
+        done = torch.cuda.Event()
+        done.record()
+
+        def arrived() -> np.ndarray:
+            done.synchronize()
+            return copy.numpy()
+
+        return arrived
 
     def wait(self) -> None:
         """Until the queued work is done, so that a timer counts it."""
@@ -54,17 +76,27 @@ class Engine:
     @contextmanager
     def session(self, threads: int, precision: Precision = "float32") -> Iterator[None]:
         """Torch's global settings for training, and afterwards the caller's again."""
-        threads_before = torch.get_num_threads()
+        if precision == "bf16" and not (self.on_gpu or cpu_has_bfloat16()):
+            _warn_once(
+                "This processor has no bfloat16 instructions, so precision=bf16 is slower than float32."
+            )
+        self.precision, threads_before = precision, torch.get_num_threads()
         torch.set_num_threads(threads)
         _flush_denormals(True)  # Adam's moments of dead units decay into denormals, which are slow
         _keep_freed_memory()
         try:
-            tf32 = precision == "tf32"
-            with _precision(tf32), torch.cuda.device(self.device if self.on_gpu else -1), torch.enable_grad():
+            with (
+                _precision(precision == "tf32"),
+                torch.cuda.device(self.device if self.on_gpu else -1),
+                torch.enable_grad(),
+            ):
                 yield
         finally:
             torch.set_num_threads(threads_before)
             _flush_denormals(False)
+
+
+_warn_once = cache(warn)
 
 
 @contextmanager
@@ -97,67 +129,3 @@ def _keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_threshold, 32 << 20)
         libc.mallopt(trim_threshold, 512 << 20)
-
-
-@contextmanager
-def _without_garbage() -> Iterator[None]:
-    """An earlier phase's graphs wait in reference cycles, and must be freed before a capture.
-
-    Freeing one during a capture ends that capture with an error (pytorch/pytorch#161037). Freeing one later
-    can take the cuBLAS workspace of a live graph that was given the same stream (pytorch/pytorch#193402).
-    """
-    gc.collect()
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-class _Graphed:
-    """Runs `work` eagerly at first, then captures it. Every call has the effect of `work` exactly once."""
-
-    WARM_UP_CALLS = 2
-
-    def __init__(self, work: Work) -> None:
-        self.work = work
-        self.calls = 0
-        self.stream = torch.cuda.Stream()
-        self.graph = torch.cuda.CUDAGraph()
-
-    def __call__(self) -> None:
-        self.calls += 1
-        if self.calls <= self.WARM_UP_CALLS:
-            self.stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self.stream):
-                self.work()
-            torch.cuda.current_stream().wait_stream(self.stream)
-            return
-        if self.calls == self.WARM_UP_CALLS + 1:
-            with _without_garbage(), torch.cuda.graph(self.graph, stream=self.stream):
-                self.work()  # is recorded, and not run
-        self.graph.replay()
-
-
-class _Taped:
-    """Runs `work` eagerly at first, then records it twice. It is replayed only if the two tapes agree."""
-
-    WARM_UP_CALLS = 8  # a recording costs about as much as ten replays save
-
-    def __init__(self, work: Work, scratch: tape.Scratch) -> None:
-        self.work, self.scratch = work, scratch
-        self.calls = 0
-        self.first: tape.Tape | None = None
-
-    def __call__(self) -> None:
-        self.calls += 1
-        if self.calls == self.WARM_UP_CALLS + 1:
-            self.first = tape.record(self.work, self.scratch)
-        elif self.calls == self.WARM_UP_CALLS + 2:
-            second = tape.record(self.work, self.scratch)
-            if second == self.first and second.obstacle is None:
-                self.work = second.compile()
-        else:
-            self.work()

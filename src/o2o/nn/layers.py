@@ -1,18 +1,29 @@
-"""The arithmetic of N stacked ReLU networks whose weights are the rows of one `[N, P]` tensor.
+"""The arithmetic of N stacked perceptrons whose weights are the rows of one `[N, P]` tensor.
 
-One flat tensor makes Adam and Polyak one kernel each. The backward pass is written out because
-autograd's would copy every layer's gradient into that tensor and mask each activation out of place.
+One flat tensor makes Adam and Polyak one kernel each.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Literal
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
-from torch.nn.functional import layer_norm
+from torch.nn import functional
+
+from o2o.nn.precision import product
+
+Activation = Literal["relu", "elu", "gelu", "silu", "mish", "tanh"]
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": Tensor.relu_,
+    "elu": functional.elu,
+    "gelu": functional.gelu,
+    "silu": functional.silu,
+    "mish": functional.mish,
+    "tanh": torch.tanh,
+}
 
 
 def padded(size: int) -> int:
@@ -22,8 +33,11 @@ def padded(size: int) -> int:
 
 @dataclass(frozen=True)
 class Layout:
+    """Where each layer's weights lie in a network's row."""
+
     sizes: tuple[int, ...]  # input, hidden..., output
     layer_norm: bool
+    activation: Activation = "relu"
 
     @cached_property
     def shapes(self) -> list[tuple[int, int]]:
@@ -47,49 +61,29 @@ class Layout:
         each = 4 if self.layer_norm else 2
         return [views[start : start + each] for start in range(0, len(views), each)]
 
+    def first_layer(self, flat: Tensor) -> Tensor:
+        """The first weight with its bias as a last row, which is how the two are stored."""
+        n_in, n_out = self.sizes[:2]
+        return flat[:, : (n_in + 1) * n_out].view(-1, n_in + 1, n_out)
 
-def forward(x: Tensor, layers: list[list[Tensor]]) -> tuple[Tensor, list[Tensor]]:
-    """`[N, B, in]` to `[N, B, out]`, with the input of each layer."""
-    inputs = [x]
-    for weight, bias, *norm in layers[:-1]:
-        x = torch.baddbmm(bias, x, weight)
+
+def join(inputs: Sequence[Tensor], networks: int) -> Tensor:
+    """`[M, B, ·]` inputs side by side, once for each network of a member's ensemble: `[N, B, in]`."""
+    each = [x[:, None].expand(-1, networks // x.shape[0], -1, -1) for x in inputs]
+    return (torch.cat(each, -1) if len(each) > 1 else each[0]).flatten(0, 1)
+
+
+def forward(inputs: Sequence[Tensor], flat: Tensor, layout: Layout, dtype: torch.dtype) -> Tensor:
+    """`[N, B, out]`, in operators that autograd and exporters know. The hidden layers compute in `dtype`."""
+    *hidden, (head, head_bias) = layout.split(flat)
+    x = join(inputs, flat.shape[0])
+    for weight, bias, *norm in hidden:
+        if dtype == flat.dtype:
+            x = torch.baddbmm(bias, x, weight)
+        else:
+            x = product(x.to(dtype), weight.to(dtype)) + bias
         if norm:
             gain, shift = norm
-            x = torch.addcmul(shift, layer_norm(x, x.shape[-1:]), gain)
-        inputs.append(x.relu_())
-    weight, bias = layers[-1]
-    return torch.baddbmm(bias, weight, x.mT).mT.contiguous(), inputs
-
-
-class Backprop(torch.autograd.Function):
-    """`forward` with its own backward pass, for networks without LayerNorm."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, flat: Tensor, layout: Layout) -> Tensor:
-        ctx.layout, ctx.layers = layout, layout.split(flat)
-        y, inputs = forward(x, ctx.layers)
-        ctx.save_for_backward(flat, *inputs)
-        return y
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, d: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
-        flat, *inputs = ctx.saved_tensors
-        wants_x, wants_weights, _ = ctx.needs_input_grad
-        gradient = None
-        if wants_weights:
-            gradient = flat.new_empty(flat.shape)
-            gradient[:, flat.shape[1] - ctx.layout.lengths[-1] :].zero_()
-            slots = ctx.layout.split(gradient)
-            torch.bmm(d.mT, inputs[-1], out=slots[-1][0])
-            torch.sum(d.mT, 2, keepdim=True, out=slots[-1][1])
-        head = ctx.layers[-1][0]
-        d = d * head if head.shape[1] == 1 else torch.bmm(d, head)
-        for i in reversed(range(len(inputs) - 1)):
-            torch.ops.aten.threshold_backward.grad_input(d, inputs[i + 1], 0, grad_input=d)  # ReLU's slope
-            if wants_weights:
-                torch.bmm(inputs[i].mT, d, out=slots[i][0])
-                torch.sum(d, 1, keepdim=True, out=slots[i][1])
-            if i > 0:
-                d = torch.bmm(d, ctx.layers[i][0].mT)
-        return torch.bmm(ctx.layers[0][0], d.mT).mT if wants_x else None, gradient, None
+            x = torch.addcmul(shift, functional.layer_norm(x, x.shape[-1:]), gain)
+        x = ACTIVATIONS[layout.activation](x)
+    return torch.baddbmm(head_bias, head, x.mT).mT.contiguous()

@@ -7,18 +7,27 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from o2o.nn import layers
+from o2o.errors import O2OError
+from o2o.nn import backprop, layers
+from o2o.nn.layers import Activation
+from o2o.nn.precision import hidden_dtype
 
 Init = Literal["torch", "orthogonal", "xavier"]
 
 
 @dataclass(frozen=True)
 class Spec:
-    """What a network must know of the task and of the group."""
+    """What a network must know of the task and of the group.
+
+    Attributes:
+        obs_dim: The size of a state.
+        act_dim: The size of an action.
+        generators: One for each member, which its initial weights are drawn from.
+    """
 
     obs_dim: int
     act_dim: int
-    generators: Sequence[torch.Generator]  # one for each member, for its initial weights
+    generators: Sequence[torch.Generator]
 
     @property
     def members(self) -> int:
@@ -26,7 +35,16 @@ class Spec:
 
 
 class MLP(nn.Module):
-    """`ensemble` ReLU networks for each member: `[M, B, sizes[0]]` to `[M, E, B, sizes[-1]]`."""
+    """Perceptrons for each member: `[M, B, sizes[0]]` to `[M, E, B, sizes[-1]]`.
+
+    Args:
+        spec: The agent's.
+        sizes: The widths of the input, of each hidden layer and of the output.
+        ensemble: E, the number of networks that each member has.
+        layer_norm: Whether a LayerNorm comes before each activation.
+        init: `torch` as in `nn.Linear`; or `orthogonal` with gain √2, or `xavier`, both with zero biases.
+        activation: `relu`, which is the fastest, `elu`, `gelu`, `silu`, `mish` or `tanh`.
+    """
 
     def __init__(
         self,
@@ -36,9 +54,12 @@ class MLP(nn.Module):
         ensemble: int = 1,
         layer_norm: bool = False,
         init: Init = "torch",
+        activation: Activation = "relu",
     ) -> None:
         super().__init__()
-        self.layout = layers.Layout(tuple(sizes), layer_norm)
+        if activation not in layers.ACTIVATIONS:
+            raise O2OError(f"activation={activation!r} should be one of {', '.join(layers.ACTIVATIONS)}.")
+        self.layout = layers.Layout(tuple(sizes), layer_norm, activation)
         weights = torch.zeros(spec.members, ensemble, sum(self.layout.lengths))
         for member, generator in zip(weights, spec.generators, strict=True):
             for network in member:
@@ -59,22 +80,27 @@ class MLP(nn.Module):
             if norm:
                 norm[0].fill_(1)
 
-    def forward(self, x: Tensor, weights: Tensor | None = None) -> Tensor:
-        """`weights`, if given, stands in for `self.weights`: part of the ensemble, or a detached view."""
+    def forward(self, x: Tensor | Sequence[Tensor], weights: Tensor | None = None) -> Tensor:
+        """Several inputs are put side by side. `weights` stands in for `self.weights`, or part of it."""
+        inputs = [x] if isinstance(x, Tensor) else x
         weights = self.weights if weights is None else weights
-        members, ensemble, _ = weights.shape
-        flat = weights.flatten(0, 1)
-        if ensemble > 1:
-            x = x[:, None].expand(-1, ensemble, -1, -1).flatten(0, 1)
-        if torch.is_grad_enabled() and not self.layout.layer_norm:
-            y = layers.Backprop.apply(x, flat, self.layout)
+        flat, dtype = weights.flatten(0, 1), hidden_dtype.get()
+        # Acting takes the general path, so that a policy acts alike in training, once saved and as an export.
+        if (dtype or torch.is_grad_enabled()) and backprop.applies_to(self.layout):
+            y = backprop.Backprop.apply(self.layout, dtype or flat.dtype, flat, *inputs)
         else:
-            y, _ = layers.forward(x, self.layout.split(flat))
-        return y.view(members, ensemble, *y.shape[1:])
+            y = layers.forward(inputs, flat, self.layout, dtype or flat.dtype)
+        return y.view(*weights.shape[:2], *y.shape[1:])
 
 
 class Vector(nn.Module):
-    """`size` free parameters for each member. Calling it returns them as `[M, size]`."""
+    """Free parameters for each member. Calling it returns them as `[M, size]`.
+
+    Args:
+        spec: The agent's.
+        size: How many each member has.
+        value: What they all start at.
+    """
 
     def __init__(self, spec: Spec, size: int, value: float = 0.0) -> None:
         super().__init__()

@@ -7,57 +7,123 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
+from o2o.nn.layers import padded
+
 Network = TypeVar("Network", bound=nn.Module)
+
+_TENSORS_IN_A_LAUNCH = 36  # what one launch of CUDA's fused Adam takes
 
 
 class Adam(nn.Module):
-    """Fused Adam for one network. It is a module, so its moments are saved and moved with the agent."""
+    """Adam for one network. It is a module, so its moments are saved and moved with the agent.
+
+    Args:
+        network: The module whose parameters it steps.
+        lr: The learning rate.
+        betas: The decay rates of the gradient's mean and of its square.
+        weight_decay: As in `torch.optim.Adam`: this multiple of the weights is added to the gradient.
+        decoupled_weight_decay: Shrink the weights themselves instead, as AdamW does.
+        max_grad_norm: Scale each member's gradient down to at most this norm, taken over the whole network.
+    """
 
     count: Tensor
 
-    def __init__(self, network: nn.Module, lr: float) -> None:
+    def __init__(
+        self,
+        network: nn.Module,
+        lr: float,
+        *,
+        betas: tuple[float, float] = (0.9, 0.999),
+        weight_decay: float = 0.0,
+        decoupled_weight_decay: bool = False,
+        max_grad_norm: float | None = None,
+    ) -> None:
         super().__init__()
-        self.lr = lr
-        self.targets = tuple(network.parameters())
+        self.lr, self.betas, self.max_grad_norm = lr, betas, max_grad_norm
+        self.weight_decay, self.decoupled_weight_decay = weight_decay, decoupled_weight_decay
+        self.targets = tuple(weights for weights in network.parameters() if weights.requires_grad)
         self.register_buffer("count", torch.zeros(()))
         for i, weights in enumerate(self.targets):
             self.register_buffer(f"mean{i}", torch.zeros_like(weights))
             self.register_buffer(f"square{i}", torch.zeros_like(weights))
 
     def step(self, loss: Tensor, lr_scale: Tensor | None = None) -> None:
-        """Descend on the `[M]` losses. That is on their sum, which leaves each member its own gradient."""
+        """Descend on the `[M]` losses, with the learning rate times the 0-d `lr_scale`.
+
+        That is a step on their sum, which leaves each member its own gradient.
+        """
         # Passing ones as `grad_outputs` would save the sum, but makes torch spend a second importing sympy.
-        gradients = torch.autograd.grad(loss.sum(), self.targets, materialize_grads=True)
-        each = range(len(self.targets))
+        gradients = list(torch.autograd.grad(loss.sum(), self.targets, materialize_grads=True))
         with torch.no_grad():
+            lr = self.lr if lr_scale is None else self.lr * lr_scale
+            if self.max_grad_norm is not None:
+                gradients = _clipped(gradients, self.max_grad_norm)
+            groups = []
+            for i, (weights, gradient) in enumerate(zip(self.targets, gradients, strict=True)):
+                if self.weight_decay and self.decoupled_weight_decay:
+                    weights.mul_(1 - lr * self.weight_decay)
+                elif self.weight_decay:
+                    gradient = gradient.add(weights, alpha=self.weight_decay)
+                moments = self.get_buffer(f"mean{i}"), self.get_buffer(f"square{i}")
+                groups.append((weights, gradient.contiguous(), *moments))
             self.count += 1
-            # The kernel behind torch.optim.Adam(fused=True), whose class costs seconds of imports.
-            torch._fused_adam_(
-                self.targets,
-                [gradient.contiguous() for gradient in gradients],
-                [getattr(self, f"mean{i}") for i in each],
-                [getattr(self, f"square{i}") for i in each],
-                [],
-                [self.count for _ in each],
-                lr=self.lr if lr_scale is None else self.lr * lr_scale,
-                beta1=0.9,
-                beta2=0.999,
-                weight_decay=0.0,
-                eps=1e-8,
-                amsgrad=False,
-                maximize=False,
-            )
+            # torch.optim.Adam costs seconds of imports, and the kernel behind its fused=True is private.
+            (self._fused if hasattr(torch, "_fused_adam_") else self._unfused)(groups, lr)
+
+    def _fused(self, groups: list[tuple[Tensor, Tensor, Tensor, Tensor]], lr: float | Tensor) -> None:
+        pieces = _spread(groups) if self.count.is_cuda else groups
+        weights, gradients, means, squares = map(list, zip(*pieces, strict=True))
+        torch._fused_adam_(
+            *(weights, gradients, means, squares, [], [self.count] * len(weights)),
+            lr=lr,
+            beta1=self.betas[0],
+            beta2=self.betas[1],
+            weight_decay=0.0,
+            eps=1e-8,
+            amsgrad=False,
+            maximize=False,
+        )
+
+    def _unfused(self, groups: list[tuple[Tensor, Tensor, Tensor, Tensor]], lr: float | Tensor) -> None:
+        first, second = self.betas
+        for weights, gradient, mean, square in groups:
+            mean.lerp_(gradient, 1 - first)
+            square.lerp_(gradient.square(), 1 - second)
+            spread = (square / (1 - second**self.count)).sqrt() + 1e-8
+            weights.sub_(lr / (1 - first**self.count) * mean / spread)
+
+
+def _spread(groups: list[tuple[Tensor, Tensor, Tensor, Tensor]]) -> list[tuple[Tensor, ...]]:
+    """CUDA's kernel gives one block of threads to each tensor, or to each 65,536 numbers of a larger one.
+
+    So a small group's flat tensor would leave most of a GPU idle. Its pieces get a block each.
+    """
+    size = padded(
+        -(-sum(group[0].numel() for group in groups) // max(1, _TENSORS_IN_A_LAUNCH + 1 - len(groups)))
+    )
+    return [piece for group in groups for piece in zip(*(t.view(-1).split(size) for t in group), strict=True)]
+
+
+def _clipped(gradients: list[Tensor], limit: float) -> list[Tensor]:
+    """As `nn.utils.clip_grad_norm_`, for each member."""
+    norm = torch.stack([g.reshape(len(g), -1).norm(dim=1) for g in gradients]).norm(dim=0)
+    scale = (limit / (norm + 1e-6)).clamp(max=1)
+    return [g * scale.view(-1, *[1] * (g.ndim - 1)) for g in gradients]
 
 
 def target_of(network: Network) -> Network:
-    return copy.deepcopy(network).requires_grad_(False)
+    """A copy that takes no gradient. Its batch norms use their running statistics, which `polyak` moves."""
+    target = copy.deepcopy(network).requires_grad_(False).eval()
+    vars(target)["follows"] = network  # for the hand-over; set this way, it does not become a submodule
+    return target
 
 
 @torch.no_grad()
 def polyak(target: nn.Module, network: nn.Module, tau: float) -> None:
-    """θ̄ ← (1 − τ)·θ̄ + τ·θ"""
-    for old, new in zip(target.parameters(), network.parameters(), strict=True):
-        old.lerp_(new, tau)
+    """θ̄ ← (1 − τ)·θ̄ + τ·θ, for parameters and buffers. Integer buffers are copied."""
+    olds, news = ([*module.parameters(), *module.buffers()] for module in (target, network))
+    for old, new in zip(olds, news, strict=True):
+        old.lerp_(new, tau) if old.is_floating_point() else old.copy_(new)
 
 
 def cosine_decay(step: Tensor, horizon: int) -> Tensor:

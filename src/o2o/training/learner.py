@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from o2o.agents.base import Agent
-from o2o.engine import Engine, Work, cpu_matmul
+from o2o.engine import Engine, Work
 from o2o.engine.random_streams import BLOCK, Key, Stream
 from o2o.replay.buffers import Replay
 from o2o.replay.samplers import Sampler
@@ -64,7 +64,7 @@ class Learner:
             if (tick, length) not in self._work:
                 self._work[tick, length] = self.engine.repeatable(partial(self._updates, tick, length))
             self.timers.switch("update")
-            with cpu_matmul.fastest(self.engine.device, self.batch_size):
+            with self.engine.updating(self.batch_size):
                 self._work[tick, length]()
             self._counts.update((tick + i) % period for i in range(length))
             self.done += length
