@@ -1,17 +1,16 @@
 """One file from the first host that has it: whole or not at all, and once among concurrent jobs."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import requests
-from filelock import FileLock
 
 from o2o.config.identity import digest
 from o2o.errors import O2OError
 from o2o.system.console import progress, say
-from o2o.system.files import atomic, cache_root, network_forbidden, writing
+from o2o.system.files import atomic, cache_root, exclusive, network_forbidden, writing
 
 TIMEOUT = (10.0, 30.0)  # seconds to connect, and of silence
 MAX_BYTES = 4 * 2**30  # several times D4RL's largest locomotion file
@@ -19,23 +18,6 @@ MAX_BYTES = 4 * 2**30  # several times D4RL's largest locomotion file
 
 class Unavailable(O2OError):
     """No host could supply the file. A fault of this machine, such as a full disk, is not this."""
-
-
-@contextmanager
-def exclusive(path: Path) -> Iterator[None]:
-    """Hold the right to create `path`. The lock ends with its process, so a killed job blocks nobody."""
-    lock = FileLock(path.with_name(f".{path.name}.lock"))
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire(blocking=False)
-        except TimeoutError:
-            say(f"Waiting for another job that is fetching {path.name}.")
-            lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def download(hosts: Sequence[str], path: Path, check: Callable[[Path], object], since: float) -> None:
@@ -46,7 +28,7 @@ def download(hosts: Sequence[str], path: Path, check: Callable[[Path], object], 
     if network_forbidden():
         raise Unavailable("O2O_OFFLINE forbids downloads")
     reasons = []
-    with exclusive(path):
+    with exclusive(path, f"fetching {path.name}"):
         with suppress(O2OError):
             if path.exists():  # from the job that held the lock
                 check(path)

@@ -14,12 +14,11 @@ import numpy as np
 from o2o.config import EnvSettings, check
 from o2o.data import d4rl, files
 from o2o.data.columns import Column, check_size, hdf5_column, hdf5_member, reading
-from o2o.data.download import exclusive
 from o2o.data.episodes import Recording
 from o2o.data.minari_metadata import Metadata, NotInstalled, parse, task
 from o2o.errors import O2OError
 from o2o.system.console import say, warn
-from o2o.system.files import network_forbidden, writing
+from o2o.system.files import exclusive, network_forbidden, writing
 
 ID = re.compile(r"([-\w]{2,}/)*[-\w]+-v\d+")
 _KEYS = ("observations", "actions", "rewards", "terminations")
@@ -57,7 +56,7 @@ def fetch(dataset_id: str) -> None:
         )
     # Minari's own `download_dataset` writes in place, so an interrupted download would look like a dataset.
     scratch = target.with_name(f".{target.name}.part")
-    with exclusive(target), writing(target):
+    with exclusive(target, f"fetching {dataset_id}"), writing(target):
         if is_local(dataset_id):
             return
         try:
@@ -118,6 +117,13 @@ def read(dataset_id: str) -> tuple[Recording, str]:
     recording = _read(data, dataset_id)
     parts = sorted(path for path in data.rglob("*") if path.is_file() and path.name != "metadata.json")
     return recording, files.sha256(*parts)
+
+
+def shape(dataset_id: str) -> tuple[int, int, int]:
+    """The rows, obs_dim and act_dim that a local dataset declares."""
+    with reading(_title(dataset_id)):
+        metadata = _metadata(folder(dataset_id) / "data")
+    return metadata.total_steps, metadata.observation_space.size, metadata.action_space.size
 
 
 def is_replica(dataset_id: str) -> bool:

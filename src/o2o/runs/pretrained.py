@@ -3,21 +3,20 @@
 import hashlib
 import inspect
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 
 import torch
-from filelock import FileLock, Timeout
 
 from o2o.config import RunSettings
 from o2o.config.identity import digest
 from o2o.errors import O2OError
 from o2o.runs.archive import Damaged
 from o2o.runs.checkpoint import Checkpoint
-from o2o.system.console import say, warn
-from o2o.system.files import cache_root, writing
+from o2o.system.console import warn
+from o2o.system.files import cache_root, exclusive
 
 # What an offline phase runs, from reading a file to evaluating the policy.
 _LEARNING_CODE = (
@@ -44,25 +43,9 @@ class Entry:
         self.key = digest(key)[:32]
         self.path = cache_root() / "pretrained" / f"{self.key}.safetensors"
 
-    @contextmanager
-    def owned(self, while_waiting: Callable[[], None]) -> Iterator[None]:
+    def owned(self, while_waiting: Callable[[], None]) -> AbstractContextManager[None]:
         """Jobs that start together pretrain once: the others wait here, then find the entry."""
-        lock = FileLock(self.path.with_suffix(".lock"))
-        waited = False
-        with writing(self.path):
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            while not lock.is_locked:
-                try:
-                    lock.acquire(timeout=0.5)
-                except Timeout:
-                    if not waited:
-                        say("Waiting for another job, which is doing this pretraining.")
-                    waited = True
-                    while_waiting()
-        try:
-            yield
-        finally:
-            lock.release()
+        return exclusive(self.path, "doing this pretraining", while_waiting)
 
     def read(self) -> Checkpoint | None:
         if not self.path.exists():

@@ -1,12 +1,15 @@
-"""Where the config and the cache are, whether the network may be used, and how a file is written whole."""
+"""Where the config and the cache are, whether the network may be used, and how files are written safely."""
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from o2o.errors import O2OError
+from o2o.system.console import say
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"  # wheel, checkout
@@ -42,3 +45,27 @@ def atomic(path: Path) -> Iterator[Path]:
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def exclusive(path: Path, doing: str, while_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Hold the right to create `path`, after waiting for any other job that is `doing` so.
+
+    The system releases the lock when its process ends, so a killed job blocks nobody.
+    """
+    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    waited = False
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        while not lock.is_locked:
+            try:
+                lock.acquire(timeout=0.5)
+            except Timeout:
+                if not waited:
+                    say(f"Waiting for another job that is {doing}.")
+                waited = True
+                while_waiting()
+    try:
+        yield
+    finally:
+        lock.release()

@@ -6,11 +6,9 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from filelock import FileLock, Timeout
 
 from o2o.errors import O2OError
-from o2o.system.console import say
-from o2o.system.files import atomic, cache_root, writing
+from o2o.system.files import atomic, cache_root, exclusive
 
 __all__ = ["NAMES", "cached_path", "default_rows", "ensure"]
 
@@ -45,19 +43,9 @@ def ensure(name: str, rows: int | None = None) -> Path:
     path = cached_path(name, rows)
     if path.exists():
         return path
-    lock = FileLock(path.with_name(f".{path.stem}.lock"))
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire(timeout=1)
-        except Timeout:
-            say(f"Waiting for another job that is making the {name} replica.")
-            lock.acquire()
-    try:
+    with exclusive(path, f"making the {name} replica"):
         if not path.exists():
             _write(path, name, _generate(name, _count(name, rows)))
-    finally:
-        lock.release()
     return path
 
 
