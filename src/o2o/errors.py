@@ -11,6 +11,10 @@ class CaptureFailed(O2OError):
     """An update could not be captured as a CUDA graph. A smaller group would fail in the same way."""
 
 
+class DoesNotFit(O2OError):
+    """A run needs more memory, or more open files, than it could have with the machine to itself."""
+
+
 class Interrupted(Exception):
     """A signal stopped the training, after its checkpoints were written."""
 

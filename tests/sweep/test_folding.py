@@ -47,8 +47,8 @@ def test_a_group_that_reuses_a_pretraining_goes_last():
 
 
 @pytest.mark.parametrize(
-    ("runs", "places", "on_gpu", "cap"),
+    ("runs", "jobs", "on_gpu", "cap"),
     [(180, 1, False, 5), (180, 1, True, 30), (5, 16, False, 1), (45, 4, True, 11), (0, 1, False, 1)],
 )
-def test_the_default_cap_leaves_no_core_or_gpu_idle(runs, places, on_gpu, cap):
-    assert default_cap(runs, places, on_gpu) == cap
+def test_the_default_cap_leaves_no_core_or_gpu_idle(runs, jobs, on_gpu, cap):
+    assert default_cap(runs, jobs, on_gpu) == cap

@@ -8,7 +8,7 @@ import joblib
 import pytest
 
 from o2o import engine
-from o2o.sweep.processes import crew
+from o2o.sweep.processes import coordinating
 from tests.sweep.commands import ENDLESS, SWING, TOY, Command, call, results, statuses, training
 
 TWO_JOBS = ["launcher=cores", "hydra.launcher.n_jobs=2"]
@@ -53,9 +53,9 @@ def test_a_process_keeps_a_device_that_no_other_has_and_its_share_of_the_cores(m
         return os.getpid(), device, os.environ["OMP_NUM_THREADS"]
 
     monkeypatch.delenv("OMP_NUM_THREADS")
-    with crew(("cuda:0", "cuda:1")) as team:
+    with coordinating(("cuda:0", "cuda:1")) as coordinator:
         parallel = joblib.Parallel(2, batch_size=1, timeout=120, idle_worker_timeout=1)
-        seen = set(parallel(joblib.delayed(team.perform)(job, work) for job in range(9)))
+        seen = set(parallel(joblib.delayed(coordinator.run_job)(job, work) for job in range(9)))
     threads = str(max(1, joblib.cpu_count() // 2))
     assert sorted(entry[1:] for entry in seen) == [("cuda:0", threads), ("cuda:1", threads)]
 

@@ -48,10 +48,11 @@ def existing(path: str | Path) -> Path:
     return found
 
 
-def check_headers(path: Path) -> None:
-    """Refuse, without reading any rows, a file that is not whole or not in this layout."""
+def check_headers(path: Path) -> tuple[int, int, int]:
+    """Refuse a file that is not whole or not in this layout. Else, unread, its rows, obs_dim and act_dim."""
     with reading(path), opened(path) as keys:
-        _columns(keys)
+        columns = _columns(keys)
+        return len(columns["observations"]), columns["observations"].width, columns["actions"].width
 
 
 def is_replica(path: Path) -> bool:

@@ -112,6 +112,20 @@ def read(env: EnvSettings, data: DataSettings) -> tuple[Recording, str]:
     return recording, hashing.result()
 
 
+def table_bytes(env: EnvSettings, data: DataSettings) -> int:
+    """The size of a settled source's transitions in float32. No row is read, and nothing is downloaded."""
+    name = d4rl.plain_name(env.name)
+    if data.source == "file":
+        rows, obs_dim, act_dim = files.check_headers(Path(str(data.path)))
+    elif data.source == "minari" and minari_sets.is_local(str(data.id)):
+        rows, obs_dim, act_dim = minari_sets.shape(str(data.id))
+    elif data.source in ("d4rl", "replica"):
+        rows, obs_dim, act_dim = data.rows or replica.default_rows(name), env.obs_dim or 0, env.act_dim or 0
+    else:
+        return 0
+    return 4 * rows * (2 * obs_dim + act_dim + 2)
+
+
 def is_replica(data: DataSettings) -> bool:
     """Whether the rows of a source that has been read are a replica's, however often converted since."""
     if data.source == "minari":

@@ -2,13 +2,15 @@
 
 import json
 import shutil
-from dataclasses import dataclass, fields
+import traceback
+from contextlib import suppress
+from dataclasses import KW_ONLY, asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import yaml
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, TypeAdapter, ValidationError
 
 from o2o.config import RunSettings
 from o2o.config.identity import run_name
@@ -23,9 +25,20 @@ Status = Literal["finished", "failed", "interrupted", "running"]
 _REWRITTEN = ("metrics.jsonl", "config.yaml", "result.json")
 
 
+def _names_its_source(data: dict[str, Any]) -> dict[str, Any]:
+    """Runs are compared by these two entries, so a result without them counts as damaged."""
+    sources = ("d4rl", "replica", "file", "minari", "none")
+    if data.get("source") not in sources or not isinstance(data.get("sha256", 0), str | None):
+        raise ValueError("no source or hash of the data")
+    return data
+
+
 @dataclass(frozen=True)
 class Result:
-    """How one run ended. The final figures are those of the last evaluation, never the best."""
+    """How one run ended. The final figures are those of the last evaluation, never the best.
+
+    Its fields, but for the folder, are those of `result.json`.
+    """
 
     folder: Path
     status: Status
@@ -37,30 +50,42 @@ class Result:
     final_return: float | None
     offline_score: float | None
     final_score: float | None
-    data: dict[str, Any]
+    data: Annotated[dict[str, Any], AfterValidator(_names_its_source)]
     error: str | None = None
-
-
-class _Data(BaseModel, extra="allow"):
-    source: Literal["d4rl", "replica", "file", "minari", "none"]
-    sha256: str | None
-
-
-class _Record(BaseModel):
-    """What is read back from `result.json`."""
-
-    status: Status
-    algo: str
-    ablation: str
-    env: str
-    seed: int
+    _: KW_ONLY
+    offline_steps: int
     online_steps: int
-    offline_return: float | None
-    final_return: float | None
-    offline_score: float | None
-    final_score: float | None
-    data: _Data
-    error: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        run: RunSettings,
+        status: Status,
+        data: dict[str, Any],
+        error: str | None = None,
+        returns: tuple[float | None, float | None] = (None, None),
+    ) -> "Result":
+        """`returns` are the mean returns after the offline phase and at the end."""
+        offline_score, final_score = (None if mean is None else run.env.score(mean) for mean in returns)
+        return cls(
+            folder=folder_of(run),
+            status=status,
+            algo=run.algo.name,
+            ablation=run.ablation,
+            env=run.env.name,
+            seed=run.seed,
+            offline_return=returns[0],
+            final_return=returns[1],
+            offline_score=offline_score,
+            final_score=final_score,
+            data=data,
+            error=error,
+            offline_steps=run.offline.steps,
+            online_steps=run.online.steps,
+        )
+
+
+_SCHEMA = TypeAdapter(Result)
 
 
 def folder_of(run: RunSettings) -> Path:
@@ -73,8 +98,7 @@ def finished(run: RunSettings) -> Result | None:
     record = RunFolder(run).record()
     if record.get("status") != "finished" or record["online_steps"] != run.online.steps:
         return None
-    known = {field.name: record.get(field.name) for field in fields(Result)}
-    return Result(**{**known, "folder": folder_of(run)})  # type: ignore[arg-type]
+    return Result(**record)
 
 
 class RunFolder:
@@ -83,6 +107,7 @@ class RunFolder:
         self.path = folder_of(run)
         self._metrics = self.path / "metrics.jsonl"
         self._lines: list[str] = []  # never read back from the file, which a user may edit meanwhile
+        self._tracebacks = ""  # of the attempts before this one
         self._lock = FileLock(self.path / ".lock")
 
     def __enter__(self) -> "RunFolder":
@@ -95,6 +120,8 @@ class RunFolder:
                 raise O2OError(f"Another process is training the run in {self.path}.") from None
             for half_written in self.path.glob(".*.part*"):
                 half_written.unlink()
+            with suppress(OSError):
+                self._tracebacks = (self.path / "traceback.txt").read_text("utf-8", errors="replace")
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -114,14 +141,14 @@ class RunFolder:
         if values["format"] > FORMAT:
             raise O2OError(f"{self.path} has format {values['format']}, from a newer o2o. Upgrade o2o.")
         try:
-            record = _Record.model_validate(values)
+            record = _SCHEMA.validate_python({**values, "folder": self.path})
         except ValidationError:
             return {}
         if record.seed != self.run.seed:
             raise O2OError(
                 f"{path} is of seed {record.seed}. Give its folder the right name, or move it away."
             )
-        return record.model_dump()
+        return asdict(record)
 
     def keep_finished(self) -> None:
         """Before an extension, which may never end."""
@@ -154,6 +181,13 @@ class RunFolder:
         with atomic(self.path / name) as scratch:
             scratch.write_text(text, encoding="utf-8")
 
+    def add_traceback(self, error: BaseException) -> None:
+        """After those of earlier attempts, since a retry often fails only as a consequence of the first."""
+        text, earlier = "".join(traceback.format_exception(error)), self._tracebacks
+        if earlier and text not in earlier:
+            earlier += f"\nA later attempt failed too.\n\n{text}"
+        self.write("traceback.txt", earlier or text)
+
     def write_json(self, name: str, value: Any) -> None:
         self.write(name, json.dumps(value, indent=2, allow_nan=False) + "\n")
 
@@ -166,24 +200,9 @@ class RunFolder:
         returns = {(row["phase"], row["step"]): row.get("eval/return") for row in self.rows()}
         offline = returns.get(("offline", run.offline.steps))
         last = returns.get(("online", run.online.steps)) if run.online.steps else offline
-        final = last if status == "finished" else None
-        result = Result(
-            folder=self.path,
-            status=status,
-            algo=run.algo.name,
-            ablation=run.ablation,
-            env=run.env.name,
-            seed=run.seed,
-            offline_return=offline,
-            final_return=final,
-            offline_score=None if offline is None else run.env.score(offline),
-            final_score=None if final is None else run.env.score(final),
-            data=data,
-            error=error,
-        )
-        steps = {"offline_steps": run.offline.steps, "online_steps": run.online.steps}
+        result = Result.of(run, status, data, error, (offline, last if status == "finished" else None))
         values = {name: value for name, value in vars(result).items() if name != "folder"}
-        self.write_json("result.json", {"format": FORMAT, **values, **steps})
+        self.write_json("result.json", {"format": FORMAT, **values})
         return result
 
     def rewind(self, metrics: str) -> None:

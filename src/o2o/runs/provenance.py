@@ -1,7 +1,6 @@
 """What a run was made with: versions, commit and hardware."""
 
 import json
-import os
 import platform
 import shutil
 import subprocess
@@ -9,6 +8,8 @@ from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+
+from o2o.system.resources import usable_cores, usable_memory
 
 _PACKAGES = {"o2o", "torch", "numpy", "gymnasium", "mujoco", "minari", "hydra-core"}
 
@@ -22,7 +23,8 @@ def provenance(**execution: Any) -> dict[str, Any]:
         "commit": _commit(),
         "system": platform.platform(),
         "cpu": _processor(),
-        "cores": os.cpu_count(),
+        "cores": usable_cores(on_gpu=True),  # those of this job, whatever OMP_NUM_THREADS says
+        "memory": usable_memory(),
         **execution,
     }
 

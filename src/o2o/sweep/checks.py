@@ -1,4 +1,4 @@
-"""What only the code that trains can check, done for every run before the first job starts."""
+"""The checks of a sweep that need torch or a simulator. They cover every run before the first job starts."""
 
 from collections import defaultdict
 
@@ -9,11 +9,13 @@ from o2o.data import d4rl, files, minari_sets, replica, sources
 from o2o.envs.make import spaces_of
 from o2o.errors import O2OError
 from o2o.runs.folder import finished
+from o2o.training import capacity
 
 
 def settings(runs: list[RunSettings]) -> None:
     """The algorithms and the tasks, before anything is downloaded. A Minari dataset brings its own task."""
     for run in {repr(run.algo): run for run in runs}.values():
+        capacity.check_agents(run)
         build.check(run)
     for env in {repr(run.env): run.env for run in runs if run.data.source != "minari"}.values():
         if env.id:
@@ -21,7 +23,7 @@ def settings(runs: list[RunSettings]) -> None:
 
 
 def data(runs: list[RunSettings], fetch: bool) -> None:
-    """The settled data: that users' own fits its task, and that finished runs were trained on these bytes."""
+    """That a user's own data fits its task, and that no data has changed since a finished run used it."""
     by_data = defaultdict(list)
     for run in runs:
         by_data[repr((run.env, run.data))].append(run)
@@ -31,7 +33,7 @@ def data(runs: list[RunSettings], fetch: bool) -> None:
             dataset = sources.load(run.env, run.data)
             sources.fit(dataset, run.env, spaces_of(run.env) if run.env.id else None)
             sha256 = dataset.sha256
-        # A replica that is gone is made again only if further runs are about to join the finished ones.
+        # A deleted replica is made again for this comparison only if unfinished runs need it anyway.
         elif done and run.algo.uses_data and (_at_hand(run) or (fetch and len(done) < len(sharing))):
             is_replica = run.data.source == "replica"
             name = d4rl.plain_name(run.env.name)
@@ -61,6 +63,11 @@ def _at_hand(run: RunSettings) -> bool:
 def present(devices: set[str]) -> None:
     for device in sorted(devices):
         engine.Engine(device)
+
+
+def fitting(runs: list[RunSettings], job_devices: tuple[str | None, ...]) -> int:
+    """How many of `runs` one job has memory for, beside the other jobs on this machine."""
+    return capacity.largest_group(runs, job_devices[0] or runs[0].device, len(job_devices))
 
 
 def has_gpu() -> bool:

@@ -1,26 +1,25 @@
 """Which runs of a sweep train together."""
 
-import math
 from collections import defaultdict
+from collections.abc import Callable
 
 from o2o.config import RunSettings, identity
-
-# On a CPU five members get most of what batching gains, and small groups share out better over the cores.
-CPU_MEMBERS = 5
-GPU_MEMBERS = 30
+from o2o.training.groups import CPU_MEMBERS, GPU_MEMBERS, split_evenly
 
 
-def fold(runs: list[RunSettings], cap: int) -> list[list[RunSettings]]:
-    """Groups of at most `cap` runs that differ only in seed or in a dataset of the same sizes."""
+def fold(
+    runs: list[RunSettings], cap: int, fitting: Callable[[list[RunSettings]], int] = len
+) -> list[list[RunSettings]]:
+    """Groups of runs that differ only in seed or in a dataset of the same sizes.
+
+    A group has at most `cap` runs, and no more than `fitting` says there is memory for.
+    """
     kinds = defaultdict(list)
     for run in runs:
         kinds[identity.group_key(run)].append(run)
-    groups = []
-    for kind in kinds.values():
-        parts = math.ceil(len(kind) / cap)
-        groups += [kind[len(kind) * k // parts : len(kind) * (k + 1) // parts] for k in range(parts)]
+    groups = [group for kind in kinds.values() for group in split_evenly(kind, min(cap, fitting(kind)))]
 
-    # A group that reuses another's pretraining goes last, or it would hold a job's place while it waits.
+    # A group that reuses another's pretraining goes last, or it would keep a process idle while it waits.
     first: list[list[RunSettings]] = []
     later: list[list[RunSettings]] = []
     seen: set[str] = set()
@@ -31,9 +30,9 @@ def fold(runs: list[RunSettings], cap: int) -> list[list[RunSettings]]:
     return first + later
 
 
-def default_cap(runs: int, places: int, on_gpu: bool) -> int:
-    """Small enough that each of the `places` where jobs run at once gets a group."""
-    return max(1, min(GPU_MEMBERS if on_gpu else CPU_MEMBERS, runs // places))
+def default_cap(runs: int, parallel_jobs: int, on_gpu: bool) -> int:
+    """Small enough that there is a group for each of the jobs that run at once."""
+    return max(1, min(GPU_MEMBERS if on_gpu else CPU_MEMBERS, runs // parallel_jobs))
 
 
 def _pretraining(run: RunSettings) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
-import joblib
 from hydra.core.plugins import Plugins
 from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
@@ -14,19 +13,23 @@ from omegaconf import DictConfig
 from o2o.config import RunSettings
 from o2o.runs.folder import Result
 from o2o.sweep.job import GroupJob, outcome
-from o2o.sweep.processes import crew
+from o2o.sweep.processes import coordinating
 from o2o.system.console import warn
+from o2o.system.resources import usable_cores
 
 
 def launcher_name(master: DictConfig) -> str:
     return master.hydra.launcher["_target_"].rpartition(".")[2].removesuffix("Launcher").lower()
 
 
-def places(master: DictConfig, devices: list[str] | None) -> tuple[str | None, ...]:
-    """One entry for each job that runs at once on this machine: its device, or None for the run's own."""
+def job_devices(master: DictConfig, devices: list[str] | None) -> tuple[str | None, ...]:
+    """The device of each job that runs at once on this machine. None keeps that of the run's settings."""
     if launcher_name(master) != "joblib":
         return (None,)
-    return tuple(devices or [None] * joblib.effective_n_jobs(master.hydra.launcher.n_jobs))
+    jobs = master.hydra.launcher.n_jobs
+    if jobs < 0:  # as in joblib, -1 is every core and -2 all but one
+        jobs += usable_cores(on_gpu=True) + 1
+    return tuple(devices or [None] * max(1, jobs))
 
 
 def launch(
@@ -42,13 +45,16 @@ def launch(
         job = GroupJob(groups)
         if name == "joblib":
             devices = devices[: len(groups)]
-            settings.n_jobs, settings.batch_size = len(devices), "1"  # joblib divides the cores among them
+            settings.n_jobs, settings.batch_size = len(devices), "1"  # a process takes one job at a time
             if len(devices) > 1:
-                job = GroupJob(groups, stack.enter_context(crew(devices)))
+                cores = max(1, usable_cores(on_gpu=True) // len(devices))
+                job = GroupJob(groups, stack.enter_context(coordinating(devices)), cores)
             elif devices[0]:  # joblib runs a lone job in this process
                 job = GroupJob([[run.model_copy(update={"device": devices[0]}) for run in g] for g in groups])
-        elif name == "ray" and settings.ray.init.get("address") == "local":
-            stack.enter_context(_ray_on_loopback())
+        elif name == "ray":  # it counts the cores that a job asks for, but does not hold the job to them
+            job = GroupJob(groups, cores=max(1, int((settings.ray.remote or {}).get("num_cpus") or 1)))
+            if settings.ray.init.get("address") == "local":
+                stack.enter_context(_ray_on_loopback())
         launcher = Plugins.instance().instantiate_launcher(context, job, master)
         jobs = {number: [*typed, f"++group={number}"] for number, typed in enumerate(overrides)}
         return _attempt(launcher, job, jobs)
@@ -58,15 +64,15 @@ def _attempt(launcher: Launcher, job: GroupJob, jobs: dict[int, list[str]]) -> l
     try:
         returns = launcher.launch(list(jobs.values()), initial_job_idx=min(jobs))
         return [result for returned in returns for result in returned.return_value]
-    except Exception as error:  # a process was killed, or the cluster refused: the folders tell the rest
+    except Exception as error:  # a killed process or a refusing cluster; the folders show which runs finished
         reason = f"{type(error).__name__}: {' '.join(str(error).split())}"
 
-    # When one of joblib's processes dies, it kills them all. The jobs that it had not reached go on, and
-    # then those that were under way, one at a time to find the cause.
-    batches = []
-    if job.crew and len(jobs) > 1 and (suspects := [n for n in jobs if job.crew.has(n, "started")]):
+    # When one of joblib's processes dies, joblib kills the others too. The jobs that had not started are
+    # launched again together. Those under way follow one at a time, so that only the one at fault fails.
+    batches, coordinator = [], job.coordinator
+    if coordinator and len(jobs) > 1 and (suspects := [n for n in jobs if coordinator.has(n, "started")]):
         warn("A job's process died. The jobs that were stopped with it will resume.")
-        waiting = [n for n in jobs if n not in suspects and not job.crew.has(n, "ended")]
+        waiting = [n for n in jobs if n not in suspects and not coordinator.has(n, "ended")]
         batches = [waiting, *([n] for n in suspects)]
     left = set(jobs).difference(*batches)
     results = [outcome(run, reason) for n in left for run in job.groups[n]]

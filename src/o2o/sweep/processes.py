@@ -1,4 +1,4 @@
-"""What a sweep needs of joblib's processes: a device each, a clean stop, and no life after the parent."""
+"""Coordinating joblib's processes: each gets its own device, stops cleanly, and ends with the sweep."""
 
 import multiprocessing
 import os
@@ -22,14 +22,20 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Crew:
-    parent: int
-    folder: Path  # a lock for each place, a file for each job under way, and the file that says stop
-    devices: tuple[str | None, ...]  # one for each process; None leaves the run's own
+class Coordinator:
+    """Sent to every process. joblib gives them no channel to the sweep, so they use files in one folder.
 
-    def perform(self, job: int, work: Callable[[str | None], T]) -> T | None:
+    The folder holds a lock for each entry of `devices`, a mark for each job that has started or ended, a mark
+    for each process that can take a signal, and the file `stop` once no further job should start.
+    """
+
+    parent: int  # the sweep's process id
+    folder: Path
+    devices: tuple[str | None, ...]  # one for each process; None keeps the device of the run's settings
+
+    def run_job(self, job: int, work: Callable[[str | None], T]) -> T | None:
         """In one of the processes: do `work` on that process's device, unless the sweep is stopping."""
-        device, _ = _enlist(self)
+        device, _ = _set_up_process(self)
         with suppress(Stopped), handled_by(stop):
             if not (self.folder / "stop").exists():
                 (self.folder / f"{job}.started").touch()
@@ -44,8 +50,8 @@ class Crew:
 
 
 @contextmanager
-def crew(devices: tuple[str | None, ...]) -> Iterator[Crew]:
-    """In the parent: on a signal, wait for the jobs to checkpoint. joblib would kill them at once."""
+def coordinating(devices: tuple[str | None, ...]) -> Iterator[Coordinator]:
+    """In the sweep's process: pass a signal on and let the jobs checkpoint, where joblib would kill them."""
     received: list[int] = []
 
     def pass_on(number: int, _frame: object) -> None:
@@ -62,30 +68,30 @@ def crew(devices: tuple[str | None, ...]) -> Iterator[Crew]:
     with TemporaryDirectory(prefix="o2o-") as name, handled_by(pass_on):
         folder = Path(name)
         try:
-            yield Crew(os.getpid(), folder, devices)
+            yield Coordinator(os.getpid(), folder, devices)
         finally:
             if received or (folder / "stop").exists():
                 raise Stopped(received[0] if received else signal.SIGTERM)
 
 
-@cache  # a process keeps its place for life, so it only ever opens one GPU
-def _enlist(crew: Crew) -> tuple[str | None, BaseFileLock]:
-    os.setpgid(0, 0)  # Ctrl-C then reaches this process once, through the parent
-    for number in SIGNALS:  # joblib ends every job when an idle process dies
+@cache  # once for each process, which so keeps its device's lock and never opens a second GPU
+def _set_up_process(coordinator: Coordinator) -> tuple[str | None, BaseFileLock]:
+    os.setpgid(0, 0)  # outside the terminal's process group, Ctrl-C arrives only once: from the sweep
+    for number in SIGNALS:  # ignored between jobs, since joblib ends every job when an idle process dies
         signal.signal(number, lambda *_: None)
-    threading.Thread(target=_follow, args=(crew.parent,), daemon=True).start()
+    threading.Thread(target=_exit_with, args=(coordinator.parent,), daemon=True).start()
     os.environ["TTY_COMPATIBLE"] = "0"  # progress bars of several processes would overwrite each other
     stderr.is_interactive = False
-    (crew.folder / f"{os.getpid()}.ready").touch()
+    (coordinator.folder / f"{os.getpid()}.ready").touch()
     while True:
-        for place, device in enumerate(crew.devices):
-            lock = FileLock(crew.folder / f"{place}.lock")
+        for index, device in enumerate(coordinator.devices):
+            lock = FileLock(coordinator.folder / f"{index}.lock")
             with suppress(Timeout):
                 lock.acquire(timeout=0.1)
                 return device, lock
 
 
-def _follow(parent: int) -> None:
+def _exit_with(parent: int) -> None:
     """A job that outlived a killed sweep would keep its runs locked against the repeated command."""
     while os.getppid() == parent:
         time.sleep(0.2)

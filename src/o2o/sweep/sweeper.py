@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -43,20 +44,23 @@ def sweep(
     from o2o.sweep import checks  # torch is imported only once the settings are known to be good
 
     checks.settings([entry.run for entry in asked])
-    places = launching.places(master, checks.gpus() if options.devices == "all" else options.devices)
+    job_devices = launching.job_devices(
+        master, checks.gpus() if options.devices == "all" else options.devices
+    )
     planned = _by_folder(asked, fetch=not options.dry_run)
     checks.data([entry.run for entry in planned.values()], fetch=not options.dry_run)
     results = {folder: result for folder, entry in planned.items() if (result := finished(entry.run))}
     todo = [entry.run for folder, entry in planned.items() if folder not in results]
 
-    devices = {place or run.device for run in todo for place in places}
-    if launching.launcher_name(master) in ("basic", "joblib") and not options.dry_run:
+    devices = {device or run.device for run in todo for device in job_devices}
+    trains_here = launching.launcher_name(master) in ("basic", "joblib") and not options.dry_run
+    if trains_here:
         checks.present(devices)
     on_gpu = "cpu" not in devices and ("auto" not in devices or checks.has_gpu())
-    cap = (
-        default_cap(len(todo), len(places), on_gpu) if options.max_members == "auto" else options.max_members
-    )
-    groups = fold(todo, cap)
+    cap = options.max_members
+    if cap == "auto":
+        cap = default_cap(len(todo), len(job_devices), on_gpu)
+    groups = fold(todo, cap, partial(checks.fitting, job_devices=job_devices) if trains_here else len)
     overview = f"{len(planned)} runs: {len(results)} finished, {len(todo)} to train in {len(groups)} groups."
     if options.dry_run:
         _print_plan(groups, list(results), [entry.run for entry in asked], overview)
@@ -68,7 +72,7 @@ def sweep(
     say(overview)
     if groups:
         overrides = [planned[folder_of(group[0])].overrides for group in groups]
-        results |= {r.folder: r for r in launching.launch(context, master, groups, overrides, places)}
+        results |= {r.folder: r for r in launching.launch(context, master, groups, overrides, job_devices)}
     ordered = [results[folder] for folder in planned]
     summary.conclude(ordered, {folder: entry.label for folder, entry in planned.items()})
     return ordered

@@ -1,6 +1,5 @@
 """The one trainer: offline, then online, for every algorithm and for any number of members."""
 
-import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -9,13 +8,15 @@ from o2o.agents.build import check, resolve
 from o2o.config import RunSettings
 from o2o.config.identity import group_key
 from o2o.data import sources
-from o2o.engine import Engine
+from o2o.engine import Engine, memory
 from o2o.errors import Interrupted, O2OError
 from o2o.runs.folder import Result, RunFolder
 from o2o.runs.pretrained import Entry
 from o2o.runs.provenance import provenance
 from o2o.system.console import say
 from o2o.system.deferred_stop import Stop
+from o2o.training import capacity
+from o2o.training.groups import split_evenly
 from o2o.training.member import Member
 from o2o.training.offline import Offline
 from o2o.training.online import Online
@@ -27,15 +28,29 @@ from o2o.training.timers import Timers
 def train(runs: Sequence[RunSettings]) -> list[Result]:
     """Train what is left of each run, as few groups as possible, and return their results in order."""
     for run in {group_key(run): run for run in runs}.values():
+        capacity.check_agents(run)
         check(run)
         Engine(run.device)
     groups: dict[str, dict[int, RunSettings]] = {}
     for i, run in enumerate(map(sources.resolve, runs)):
         groups.setdefault(group_key(run), {})[i] = run
+    # Every group is sized first, so that a run which cannot fit is refused before any other trains.
+    caps = [_largest_group(list(group.values())) for group in groups.values()]
     results: dict[int, Result] = {}
-    for group in groups.values():
-        results |= zip(group, _train_group(list(group.values())), strict=True)
+    for group, cap in zip(groups.values(), caps, strict=True):
+        parts = split_evenly(list(group), cap)
+        if len(parts) > 1:
+            say(f"{len(group)} runs do not fit this machine at once, so they train in {len(parts)} groups.")
+        for part in parts:
+            results |= zip(part, _train_group([group[i] for i in part]), strict=True)
+            if len(parts) > 1:
+                memory.release()
     return [results[i] for i in range(len(runs))]
+
+
+def _largest_group(runs: list[RunSettings]) -> int:
+    with _leaving_tracebacks(runs):
+        return capacity.largest_group(runs, runs[0].device)
 
 
 def _train_group(runs: list[RunSettings]) -> list[Result]:
@@ -137,7 +152,7 @@ def _recording_failure(members: list[Member]) -> Iterator[None]:
         cause = str(error) if isinstance(error, O2OError) else f"{type(error).__name__}: {error}"
         for member in _alive(members):
             with suppress(O2OError):
-                member.folder.write("traceback.txt", "".join(traceback.format_exception(error)))
+                member.folder.add_traceback(error)
                 member.end("failed", cause)
         raise
 
@@ -152,5 +167,5 @@ def _leaving_tracebacks(runs: list[RunSettings]) -> Iterator[None]:
     except Exception as error:
         for run in runs:
             with suppress(O2OError), RunFolder(run) as folder:
-                folder.write("traceback.txt", "".join(traceback.format_exception(error)))
+                folder.add_traceback(error)
         raise

@@ -118,7 +118,7 @@ SCRIPT = """
 import multiprocessing, sys
 from o2o.data import replica
 from o2o.data.replica import rollout
-rollout._ROWS_PER_WORKER, rollout._EPISODES_PER_JOB, rollout._cores = 100, 2, lambda: 3
+rollout._ROWS_PER_WORKER, rollout._EPISODES_PER_JOB, rollout.usable_cores = 100, 2, lambda: 3
 multiprocessing.current_process().daemon = sys.argv[1] == "daemon"
 print(replica.ensure("hopper-medium-replay", 2000))
 assert "torch" not in sys.modules
@@ -137,13 +137,6 @@ def test_more_cores_give_the_same_bytes(tmp_path, process):
     assert done.returncode == 0, done.stderr
     assert "2000/2000" in done.stderr
     assert (tmp_path / done.stdout.strip()).read_bytes() == alone.read_bytes()
-
-
-@pytest.mark.parametrize(("cap", "cores"), [("", 8), ("2", 2), (" 4,2", 4), ("64", 8), ("0", 8), ("all", 8)])
-def test_omp_num_threads_caps_the_cores(monkeypatch, cap, cores):
-    monkeypatch.setattr(rollout.joblib, "cpu_count", lambda: 8)
-    monkeypatch.setenv("OMP_NUM_THREADS", cap)
-    assert rollout._cores() == cores
 
 
 def test_five_jobs_at_once_make_it_once(monkeypatch):

@@ -1,7 +1,6 @@
 """Roll a policy out on all cores. Each episode has its own seed, so the rows do not depend on the cores."""
 
 import itertools
-import os
 import zlib
 from pathlib import Path
 
@@ -12,14 +11,10 @@ from threadpoolctl import threadpool_limits
 
 from o2o.data.replica.behaviour import TASKS, Behaviour, Rows, episode
 from o2o.system.console import progress
+from o2o.system.resources import usable_cores
 
 _EPISODES_PER_JOB = 16
 _ROWS_PER_WORKER = 20_000  # fewer take less time than a worker's start
-
-
-def _cores() -> int:
-    cap = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    return min(joblib.cpu_count(), int(cap)) if cap.isdecimal() and int(cap) else joblib.cpu_count()
 
 
 def _job(name: str, policy: Path | None, first: int, enough: int) -> Rows:
@@ -44,7 +39,7 @@ def roll_out(name: str, policy: Path | None, rows: int) -> Rows:
     # joblib draws jobs as workers come free, so `filled` is read late, and never overstates what is there.
     firsts = itertools.takewhile(lambda _: filled < rows, itertools.count(0, _EPISODES_PER_JOB))
     jobs = (joblib.delayed(_job)(name, policy, first, rows - filled) for first in firsts)
-    workers = max(1, min(_cores(), rows // _ROWS_PER_WORKER))
+    workers = max(1, min(usable_cores(), rows // _ROWS_PER_WORKER))
     with progress() as bars, joblib.parallel_config("loky", idle_worker_timeout=10):
         bar = bars.add_task(f"{name} replica", total=rows)
         for part in joblib.Parallel(workers, return_as="generator", batch_size=1, pre_dispatch="n_jobs")(
