@@ -1,29 +1,77 @@
-"""The whole trainer on a GPU."""
+"""The whole trainer with `device=cuda`: on the pretended GPU always, and on a real one where there is one."""
 
 import pytest
 import torch
 
+from o2o.testing import pretended_gpu
 from tests.training import tiny
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-
-LONG_ENOUGH_TO_CAPTURE = (
-    "device=cuda",
-    "capture=true",
-    "seed=[0,1]",
-    "offline.steps=120",
-    "checkpoint.every=1000",
-    "workers=0",
-)
+GROUP = ("seed=[0,1,2]", "eval.episodes=2", "checkpoint.every=1000")
+GRAPHED = ("device=cuda", "capture=true")
+# Long enough for every phase to replay its graphs, and for the online one to reach a new block of draws.
+LONG_ENOUGH = ("offline.steps=60", "online.steps=40", "algo.updates_per_step=3")
 
 
-@pytest.mark.parametrize("algo", tiny.ALGOS)
-def test_graphs_equal_eager_execution_also_after_a_resume(tmp_path, monkeypatch, algo):
-    def train(out, *more):
+@pytest.fixture
+def train(tmp_path, monkeypatch):
+    """Each `out` has its own cache, so that no run takes another's pretraining."""
+
+    def train(algo, out, *more):
         monkeypatch.setenv("O2O_CACHE", str(tmp_path / f"{out} cache"))
-        return tiny.train(tmp_path, *LONG_ENOUGH_TO_CAPTURE, *more, algo=algo, out=out)[1].folder
+        return [result.folder for result in tiny.train(tmp_path, *GROUP, *more, algo=algo, out=out)]
 
-    eager, graphed = train("eager", "capture=false"), train("graphed")
-    torch.testing.assert_close(tiny.tensors(graphed), tiny.tensors(eager), rtol=1e-3, atol=1e-4)
-    train("resumed", "online.steps=20")
-    tiny.assert_same_state(train("resumed"), graphed)
+    return train
+
+
+def assert_same_runs(folders, others):
+    for folder, other in zip(folders, others, strict=True):
+        tiny.assert_same_state(folder, other)
+        assert tiny.evaluations(folder) == tiny.evaluations(other)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", tiny.ALGOS)
+def test_the_pretended_gpu_gives_the_result_of_the_cpu(train, algo, capfd):
+    with pretended_gpu() as gpu:
+        graphed = train(algo, "gpu", *GRAPHED, *LONG_ENOUGH, "workers=2")
+    assert gpu.counts["replays"] > 2 * gpu.counts["captures"] > 0
+    assert "cannot run in a worker process" not in capfd.readouterr().err
+    on_cpu = train(algo, "cpu", *LONG_ENOUGH, "workers=0")
+    assert_same_runs(graphed, on_cpu)
+    assert list(map(tiny.rows, graphed)) == list(map(tiny.rows, on_cpu))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("algo", "setting"), [("drb_tdc", "capture=true"), ("pex", "capture=false"), ("iql", "precision=bf16")]
+)
+def test_the_pretended_gpu_resumes_to_the_result_of_the_cpu(train, algo, setting):
+    same = ("workers=0", "algo.updates_per_step=1", setting)
+    with pretended_gpu():
+        train(algo, "gpu", *GRAPHED, *same, "online.steps=20")
+        resumed = train(algo, "gpu", *GRAPHED, *same)
+    assert_same_runs(resumed, train(algo, "cpu", *same))
+
+
+def test_a_short_run_on_the_pretended_gpu_gives_the_result_of_the_cpu(train):
+    short = ("offline.steps=2", "online.warmup=1", "online.steps=10", "algo.updates_per_step=1", "workers=0")
+    with pretended_gpu() as gpu:
+        graphed = train("drb_tdc", "gpu", *GRAPHED, *short)
+    assert gpu.counts["replays"] > gpu.counts["captures"] > 0
+    assert_same_runs(graphed, train("drb_tdc", "cpu", *short))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("algo", tiny.ALGOS)
+@pytest.mark.parametrize(("width", "batch", "members"), [(16, 16, 3), (256, 256, 5)])
+def test_real_graphs_equal_eager_execution_also_after_a_resume(train, algo, width, batch, members):
+    """cuBLAS chooses its kernels and its workspace by the sizes, so those of real runs are tried too."""
+    hidden = f"algo.{'online' if algo in tiny.SCRATCH else 'offline'}.hidden=[{width},{width}]"
+    sizes = hidden, f"batch_size={batch}", f"seed={list(range(members))}"
+    same = *GRAPHED, *sizes, "offline.steps=120", "workers=2"
+    graphed = train(algo, "graphed", *same)
+    for folder, eager in zip(graphed, train(algo, "eager", *same, "capture=false"), strict=True):
+        torch.testing.assert_close(tiny.tensors(folder), tiny.tensors(eager), rtol=1e-3, atol=1e-4)
+    train(algo, "resumed", *same, "online.steps=20")
+    assert_same_runs(train(algo, "resumed", *same), graphed)
