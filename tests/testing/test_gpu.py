@@ -45,8 +45,9 @@ def test_the_device_follows_the_tensor(gpu, mode):
         x, host = ones(2, 2), torch.ones(2, 2)
         there = [x.T.reshape(4), x @ x, x.double(), x.new_tensor([1]), copy.deepcopy(x), torch.zeros_like(x)]
         there += [host.cuda(), host.to(x), host.to(device="cuda"), torch.as_tensor(host, device="cuda")]
+        there += [host.cuda(0), host.cuda(None), host.type_as(x)]
         here = [host, x.cpu(), x.to("cpu"), x.to(host), torch.zeros_like(x, device="cpu")]
-        assert [(each.device, each.is_cuda, each.is_cpu) for each in there] == [(CUDA, True, False)] * 10
+        assert [(each.device, each.is_cuda, each.is_cpu) for each in there] == [(CUDA, True, False)] * 13
         assert [each.device.type for each in here] == ["cpu"] * 5
         assert x.to("cuda") is x
 
@@ -88,6 +89,25 @@ def test_a_capture_does_nothing_and_a_replay_runs_no_python(gpu):
     graph.replay()
     assert (x.tolist(), [each.tolist() for each in made]) == ([4, 4], [[25, 25]])
     assert [gpu.counts[name] for name in ("captures", "captured_operators", "replays")] == [1, 3, 2]
+
+
+def test_running_statistics_move_once_for_each_replay(gpu):
+    norm, x = nn.BatchNorm1d(1, momentum=0.5).cuda(), 8 * ones(2, 1)
+    graph = captured(lambda: norm(x))
+    assert norm.running_mean.item() == 0
+    graph.replay()
+    assert (norm.running_mean.item(), norm.num_batches_tracked.item()) == (4, 1)
+
+
+def test_a_mapped_function_and_its_gradient_are_captured(gpu):
+    weights, made = ones(2, 3).requires_grad_(), []
+
+    def work():
+        losses = torch.vmap(lambda w: w @ torch.arange(3.0, device=w.device))(weights)
+        made.extend(torch.autograd.grad(losses.sum(), weights))
+
+    captured(work).replay()
+    assert (made[0].device, made[0].tolist()) == (CUDA, [[0, 1, 2]] * 2)
 
 
 def test_a_replay_keeps_a_conjugate(gpu):

@@ -31,7 +31,7 @@ class Calls(TorchFunctionMode):
         if name == "__get__":
             field = getattr(func.__self__, "__name__", "")
             return _PROPERTIES[field] if field in _PROPERTIES and _on_gpu(args[0]) else func(*args)
-        if func in (Tensor.to, Tensor.cpu, Tensor.cuda):
+        if func in (Tensor.to, Tensor.cpu, Tensor.cuda, Tensor.type_as):
             return self._move(name, *args, **kwargs)
 
         uses_gpu, names_gpu = _on_gpu(*args, *kwargs.values()), None
@@ -61,8 +61,9 @@ class Calls(TorchFunctionMode):
         return is_cuda(device)
 
     def _move(self, name: str, tensor: Tensor, /, *args: Any, copy: bool = False, **kwargs: Any) -> Tensor:
-        if name != "to":
-            args = (kwargs.pop("device", None) or (args[0] if args else name),)
+        if name in ("cpu", "cuda"):
+            device = args[0] if args else kwargs.pop("device", None)
+            args = (f"cuda:{device}" if isinstance(device, int) else device or name,)
         device, dtype, non_blocking, layout = torch._C._nn._parse_to(*args, **kwargs)
         to_gpu = on_gpu = _on_gpu(tensor)
         if device is not None:

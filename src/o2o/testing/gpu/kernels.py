@@ -28,6 +28,8 @@ class Kernel:
         arguments, tags = operator._schema.arguments, set(operator.tags)
         self.arguments = [each.name for each in arguments]
         self.writes = [each.name for each in arguments if each.alias_info and each.alias_info.is_write]
+        if self.family is aten.native_batch_norm:  # its schema does not say so
+            self.writes += ["running_mean", "running_var"]
         self.moves_no_data = (
             operator.is_view or torch.Tag.inplace_view in tags or operator.namespace == "profiler"
         )

@@ -49,6 +49,8 @@ class Memory:
 
 def notes_on(tensor: Tensor) -> dict[str, Any]:
     """What is known of a tensor is kept on its storage, so that all its views share it."""
+    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):  # inside torch.vmap
+        tensor = torch._C._functorch.get_unwrapped(tensor)
     return vars(tensor.untyped_storage())
 
 

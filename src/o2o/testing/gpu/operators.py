@@ -12,7 +12,10 @@ from o2o.testing.gpu.device import Device
 from o2o.testing.gpu.kernels import INDEXING, Kernel, aten, fused_adam_fault, kernel_of
 from o2o.testing.gpu.memory import Allocation, allocation_of, allocations_of, notes_on, tensors_in
 
-_FROM_PYTHON = "torch.tensor(...) or an index that is a list: it copies from the host; use a buffer"
+_FROM_PYTHON = (
+    "torch.tensor(...), an index that is a list, or x[i] = number: it copies from the host; "
+    "use a buffer, torch.full or fill_"
+)
 
 
 class Operators(TorchDispatchMode):
