@@ -7,6 +7,7 @@ import typer
 from o2o.commands import data
 from o2o.commands.bench import bench
 from o2o.commands.dashboard import dashboard
+from o2o.commands.doctor import doctor
 from o2o.commands.evaluate import evaluate
 from o2o.commands.export import export
 from o2o.commands.report import report
@@ -15,13 +16,13 @@ from o2o.system.console import stderr
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(data.app, name="data")
-for command in (report, dashboard, evaluate, export, bench):
+for command in (report, dashboard, evaluate, export, bench, doctor):
     app.command()(command)
 
 
 @app.callback()
 def _about() -> None:
-    """Datasets, reports, policies and benchmarks. To train, run `python -m o2o.run`."""
+    """Datasets, reports, policies, benchmarks and checks. To train, run `python -m o2o.run`."""
 
 
 def main() -> None:

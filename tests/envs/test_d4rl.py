@@ -9,6 +9,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from experiments.replicas.physics import one_step_errors, replay
+from o2o.envs import recorded_steps
 
 TASKS = ["HalfCheetah", "Hopper", "Walker2d"]
 MASSES = {
@@ -28,6 +29,13 @@ def test_real_transitions_replay(slices, task, quality):
     obs_error, reward_error = one_step_errors(make(task), slices / f"{task.lower()}-{quality}-v2.npz", 300)
     assert obs_error < 1e-5
     assert reward_error < 1e-5
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_recorded_steps_replay_in_our_task_and_not_in_todays(task, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # v5's HalfCheetah leaves a log behind
+    assert recorded_steps.error(task) < 1e-5
+    assert recorded_steps.error(task, gymnasium.make(f"{task}-v5")) > 0.01
 
 
 def test_real_transitions_do_not_replay_in_todays_task(slices):

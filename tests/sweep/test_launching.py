@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import signal
@@ -9,6 +10,7 @@ import pytest
 
 from o2o import engine
 from o2o.sweep.processes import coordinating
+from o2o.system.resources import usable_cores
 from tests.sweep.commands import ENDLESS, SWING, TOY, Command, call, results, statuses, training
 
 TWO_JOBS = ["launcher=cores", "hydra.launcher.n_jobs=2"]
@@ -23,6 +25,11 @@ def returns(out="runs"):
     return {result["seed"]: result["final_return"] for result in results(out).values()}
 
 
+def cores_used():
+    """What each run could use for the simulators of a GPU, whatever OMP_NUM_THREADS says."""
+    return [json.loads((folder / "provenance.json").read_text())["cores"] for folder in results()]
+
+
 def alone(*arguments):
     """The returns of seeds 0 and 1 with no launcher."""
     assert call("-m", *arguments, "seed=0,1", "hydra.sweeper.max_members=1", "out=alone") == 0
@@ -35,6 +42,7 @@ def test_joblib_gives_the_results_of_one_process():
     )
     assert code == 0 and "Group 2 of 2 on cpu" in output, output
     assert returns() == alone(*SWING)
+    assert cores_used() == [max(1, usable_cores(on_gpu=True) // 2)] * 2
 
 
 def test_jobs_import_an_agent_from_the_config_dir():
@@ -162,5 +170,6 @@ def test_ray_gives_the_results_of_one_process_and_stays_on_this_machine(tmp_path
     code, output = finish(*SWING, "seed=0,1", "launcher=ray", "+hydra.launcher.ray.init.num_cpus=1")
     assert code == 0, output
     assert not Path("outside").exists(), Path("outside").read_text()
+    assert cores_used() == [1, 1]
     assert call(*SWING, "seed=[0,1]", "out=alone") == 0
     assert returns() == returns("alone")

@@ -14,6 +14,7 @@ from o2o.agents.build import build_agent
 from o2o.config import compose
 from o2o.errors import DoesNotFit
 from o2o.system import resources
+from o2o.testing import pretended_gpu
 from o2o.training import capacity, sizes
 from tests.sweep.commands import SWING, call
 from tests.training import tiny
@@ -95,6 +96,14 @@ def test_jobs_side_by_side_divide_the_memory_but_a_run_is_refused_only_by_all_of
     assert [capacity.largest_group(group, "cpu", jobs) for jobs in (1, 2, 64)] == [13, 6, 1]
 
 
+def test_a_group_is_split_by_the_gpus_memory_and_a_run_is_refused_by_it(tmp_path):
+    large = "device=cuda", "workers=0", "algo.online.hidden=[256,256]", "online.steps=2", "online.warmup=2"
+    with pretended_gpu(memory=14 * 10**6):  # a member's networks take 4.2 MB
+        assert group_sizes(tiny.train(tmp_path, *large, "seed=[0,1,2,3]", algo="td3")) == [2] * 4
+    with pretended_gpu(memory=3 * 10**6), pytest.raises(DoesNotFit, match=r"on cuda: .* room for 3 MB"):
+        tiny.train(tmp_path, *large, algo="td3", out="refused")
+
+
 @cache
 def constant():
     return torch.ones(3)
@@ -149,6 +158,7 @@ import resource, sys
 import o2o
 from o2o.config import compose
 from o2o.system.resources import spare_memory, usable_memory
+from o2o.testing import pretended_gpu
 from o2o.training import sizes, trainer
 runs = compose.members(compose.compose(sys.argv[1:]))
 estimate = max(

@@ -1,38 +1,43 @@
 """`o2o bench`."""
 
+from enum import StrEnum
 from statistics import median
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 from rich import box
 from rich.table import Table
 
+from o2o.config import Precision
+from o2o.errors import O2OError
 from o2o.system.console import stdout
+
+DeviceOption = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+
+_ALGO = "td3_bc"
+
+
+class PrecisionName(StrEnum):
+    float32 = "float32"
+    tf32 = "tf32"
+    bf16 = "bf16"
 
 
 def bench(
-    algo: Annotated[str, typer.Option(help="td3_bc or iql.")] = "td3_bc",
+    algo: Annotated[str, typer.Option(help="td3_bc or iql.")] = _ALGO,
     members: Annotated[
         list[int] | None, typer.Option(min=1, max=1000, help="A group size; repeat it for more. [1 and 5]")
     ] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: DeviceOption = "auto",
     threads: Annotated[int, typer.Option(min=1, max=1024)] = 1,
-    tf32: Annotated[bool, typer.Option(help="Allow TF32 products on a GPU.")] = False,
+    tf32: Annotated[bool, typer.Option(help="The same as --precision tf32.")] = False,
     seconds: Annotated[float, typer.Option(min=0, max=3600, help="How long to measure for.")] = 15,
+    precision: Annotated[PrecisionName, typer.Option(help="Of the matrix products.")] = PrecisionName.float32,
 ) -> None:
     """Offline updates per second, beside a plain nn.Module loop and this machine's matrix-product bound."""
-    from o2o.bench import flops, interleaved, workload
-    from o2o.engine import Engine
-
-    engine = Engine(device)
-    groups = {f"o2o, {size} member{'s' * (size > 1)}": size for size in members or [1, 5]}
-    contenders = {name: workload("o2o", algo, size, device, tf32) for name, size in groups.items()}
-    contenders["plain loop"] = workload("plain", algo, device=device, tf32=tf32)
-    contenders["matrix-product bound"] = workload("bound", algo, device=device, tf32=tf32)
-    with engine.session(threads):
-        repeats = interleaved(contenders, seconds)
-
-    rates = {name: median(values) * groups.get(name, 1) for name, values in repeats.items()}
+    if tf32 and precision == "bf16":
+        raise O2OError("--tf32 means --precision tf32, so it does not go with --precision bf16.")
+    rates, method = measure(members or [1, 5], device, "tf32" if tf32 else precision, seconds, algo, threads)
     table = Table("", "updates/s", "× plain loop", "% of bound", box=box.SIMPLE_HEAD, show_edge=False)
     for column in table.columns[1:]:
         column.justify = "right"
@@ -40,8 +45,29 @@ def bench(
         ratios = f"{rate / rates['plain loop']:.2f}", f"{100 * rate / rates['matrix-product bound']:.0f}"
         table.add_row(name, f"{rate:,.0f}", *ratios)
     stdout.print(table)
-    stdout.print(
-        f"{algo}, {flops(algo) / 1e6:.0f} MFLOP an update, on {engine.describe()} with {threads} thread(s)"
-        f"{' and TF32' if tf32 else ''}. "
+    stdout.print(method)
+
+
+def measure(
+    members: list[int], device: str, precision: str, seconds: float, algo: str = _ALGO, threads: int = 1
+) -> tuple[dict[str, float], str]:
+    """Each contender's updates per second, and a sentence on how they were measured."""
+    from o2o.bench import flops, interleaved, workload
+    from o2o.engine import Engine
+
+    engine, chosen = Engine(device), cast(Precision, str(precision))
+    groups = {f"o2o, {size} member{'s' * (size > 1)}": size for size in members}
+    contenders = {
+        name: workload("o2o", algo, size, device, precision=chosen) for name, size in groups.items()
+    }
+    contenders["plain loop"] = workload("plain", algo, device=device, precision=chosen)
+    contenders["matrix-product bound"] = workload("bound", algo, device=device, precision=chosen)
+    with engine.session(threads):
+        repeats = interleaved(contenders, seconds)
+    others = " (the plain loop and the bound in float32)" if chosen == "bf16" else ""
+    method = (
+        f"{algo}, {flops(algo) / 1e6:.0f} MFLOP an update, on {engine.describe()} with {threads} thread(s), "
+        f"in {chosen}{others}. "
         f"Summed over members; medians of {len(repeats['plain loop'])} interleaved repeats."
     )
+    return {name: median(values) * groups.get(name, 1) for name, values in repeats.items()}, method
