@@ -1,9 +1,10 @@
 """Every check that needs a GPU, in one command from the checkout.
 
-    python experiments/gpu_checks.py            # --device cpu --steps 20 rehearses it without one
+    python experiments/gpu_checks.py
 
-It tests graphs against eager execution, also after a resume; prints updates per second at 1, 5, 15 and 30
-members; and extrapolates the time of the paper's Table 4 from short runs of its eight groups.
+It runs `o2o doctor`, which also estimates the time of Table 4, and the CUDA tests. Then it prints updates per
+second for each group size and precision, and where an online step's time goes for each of the three robots.
+Without a GPU, `--device cpu --members 1 2 --steps 10 --seconds 1` rehearses it.
 """
 
 import argparse
@@ -12,96 +13,103 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections import Counter
 from pathlib import Path
+from statistics import median
+from typing import get_args
 from unittest.mock import patch
 
 import o2o
-from o2o.commands.bench import bench
-from o2o.engine import Engine
+from o2o.bench import interleaved, workload
+from o2o.config import Precision
+from o2o.engine import Engine, memory
 from o2o.errors import O2OError
 from o2o.training.timers import Timers
 
-OFFLINE_UPDATES, ONLINE_STEPS, EPISODE = 1_000_000, 255_000, 1000
-OFFLINE_EVALUATIONS, ONLINE_EVALUATIONS = 20, 51
-PER_STEP = ("sampling", "update", "acting", "simulation", "logging")
+ROBOTS = "halfcheetah", "hopper", "walker2d"  # a step of Walker2d costs about twice HalfCheetah's
+PER_STEP = "sampling", "update", "acting", "simulation", "logging"
+WARM_UP = 60  # updates: enough to capture a graph of ten
 
 
-def short_run(algo: str, members: int, *overrides: str) -> Path:
-    """HalfCheetah stands in for every task, since it never falls. A Walker2d takes longer to simulate."""
+def print_rates(algo: str, sizes: list[int], engine: Engine, seconds: float) -> None:
+    """The precisions of one group size are timed in turn, so that a changing load treats them alike."""
+    for members in sizes:
+        contenders = {
+            precision: workload("o2o", algo, members, str(engine.device), precision=precision)
+            for precision in get_args(Precision)
+        }
+        with engine.session(threads=1):
+            for run in contenders.values():
+                run(WARM_UP)
+            repeats = interleaved(contenders, seconds)
+        rates = ", ".join(f"{name} {members * median(each):,.0f}" for name, each in repeats.items())
+        print(f"{algo}, {members} members, updates/s summed over members: {rates}", flush=True)
+        del contenders, run
+        memory.release()
+
+
+def online_run(robot: str, members: int, steps: int, *overrides: str) -> Path:
     (result, *_) = o2o.train(
-        *(f"algo={algo}", "env=halfcheetah-medium", "data=replica", "data.rows=20000", "online.warmup=1"),
-        *(f"seed={list(range(100 * members, 101 * members))}", "wandb.mode=disabled", *overrides),
+        *("algo=drb_tdc", f"env={robot}-medium", "data=replica", "data.rows=5000", "wandb.mode=disabled"),
+        *(f"seed={list(range(members))}", "offline.steps=0", "online.warmup=1", f"online.steps={steps}"),
+        *("eval.episodes=1", "env.max_episode_steps=100", *overrides),
     )
     return result.folder
 
 
-def group_seconds(algo: str, members: int, steps: int, *overrides: str) -> float:
-    """From stretches of `steps` steps. Each phase's first one captures graphs, and does not count."""
-    budget = f"offline.steps={2 * steps}", f"online.steps={3 * steps}", f"env.max_episode_steps={steps}"
-    folder = short_run(algo, members, *budget, f"log.every={steps}", f"eval.every={2 * steps}", *overrides)
-    rows = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
-    each = {
-        (row["phase"], row["step"] // steps): 1 / row["time/steps_per_second"] for row in rows if row["step"]
-    }
-    offline, online = each["offline", 2], each["online", 2]
-    evaluation = (each["online", 3] - online) * EPISODE  # the third stretch begins with one
-    total = online * ONLINE_STEPS + evaluation * ONLINE_EVALUATIONS
-    if algo != "pex":  # which has IQL's pretraining
-        total += offline * OFFLINE_UPDATES + evaluation * OFFLINE_EVALUATIONS
-    print(
-        f"{algo}, {members} members: {1e6 * offline:.0f} µs an offline update, "
-        f"{1e6 * online:.0f} µs an online step, {evaluation:.1f} s an evaluation; {total / 60:.1f} minutes"
-    )
-    return total
+def print_online_step(robot: str, members: int, steps: int, engine: Engine, scratch: Path) -> None:
+    """The step as it runs, and then its parts with the device waited for after each.
 
-
-def print_split(members: int, steps: int, device: str, *overrides: str) -> None:
-    """Each timer waits for the device here. Otherwise an update's time goes to whoever next reads from it.
-
-    It is the difference of two runs, so that capturing does not count.
+    Without those waits, an update's time would go to whatever next reads from the device.
     """
-    engine, switch = Engine(device), Timers.switch
+    switch = Timers.switch
 
-    def timed(length: int) -> Counter[str]:
-        budget = (
-            "offline.steps=0",
-            f"online.steps={length}",
-            "eval.episodes=1",
-            f"env.max_episode_steps={steps}",
-        )
+    def run(length: int, name: str) -> Path:
+        where = f"device={engine.device}", f"out={scratch / name}"
+        return online_run(robot, members, length, f"log.every={steps}", *where)
+
+    def parts(length: int) -> dict[str, float]:
         with patch.object(Timers, "switch", lambda *args, **kwargs: (engine.wait(), switch(*args, **kwargs))):
-            folder = short_run("drb_tdc", members, *budget, f"log.every={5 * steps}", *overrides)
-        return Counter(json.loads((folder / "timings.json").read_text())["online"])
+            folder = run(length, f"waiting {length}")
+        return json.loads((folder / "timings.json").read_text())["online"]
 
-    short = timed(steps)
-    seconds = timed(11 * steps) - short  # that run goes on for ten times its length
-    shares = ", ".join(f"{name} {1e6 * seconds[name] / (9 * steps):.0f} µs" for name in PER_STEP)
-    print(f"drb_tdc, {members} members, an online step with the device's work waited for: {shares}")
+    # The first stretch of a run captures its graphs, so only the two after it count.
+    rows = map(json.loads, (run(3 * steps, "free") / "metrics.jsonl").read_text().splitlines())
+    whole = median(1 / row["time/steps_per_second"] for row in rows if row["step"] > steps)
+    long, short = parts(3 * steps), parts(steps)
+    shares = ", ".join(f"{name} {1e6 * (long[name] - short[name]) / (2 * steps):,.0f}" for name in PER_STEP)
+    print(f"{robot}, {members} members: {1e6 * whole:,.0f} µs an online step; apart, {shares}", flush=True)
+
+
+def passes(*command: str) -> bool:
+    return subprocess.run([sys.executable, "-m", *command]).returncode == 0
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--members", type=int, nargs="+", default=[1, 15, 30], help="the sizes of the groups")
+    parser.add_argument("--steps", type=int, default=1000, help="online steps in a timed stretch")
+    parser.add_argument("--seconds", type=float, default=5, help="for the rates of each group size")
+    parser.add_argument("--no-tests", action="store_true", help="leave out the doctor and the tests")
+    args = parser.parse_args()
+    try:
+        engine = Engine(args.device)
+    except O2OError as error:
+        sys.exit(f"{error} Without a GPU, --device cpu rehearses the checks.")
+
+    checks = {
+        "o2o doctor": ("o2o", "doctor", "--device", args.device),
+        "the CUDA tests": ("pytest", "-q", "-k", "real_graphs or cuda_graph"),
+    }
+    failed = [name for name, command in checks.items() if not args.no_tests and not passes(*command)]
+    for algo in ("td3_bc", "iql"):
+        print_rates(algo, args.members, engine, args.seconds)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["O2O_CACHE"] = scratch
+        for robot in ROBOTS:
+            print_online_step(robot, max(args.members), args.steps, engine, Path(scratch))
+    sys.exit(f"Failed: {' and '.join(failed)}. See the top of this output." if failed else 0)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--device", default="cuda")
-    parser.add_argument("--steps", type=int, default=300, help=f"in a timed stretch; at most {EPISODE}")
-    parser.add_argument("--members", type=int, nargs="+", default=[15, 30], help="the sizes of the groups")
-    parser.add_argument("--no-tests", action="store_true")
-    args = parser.parse_args()
-    try:
-        Engine(args.device)
-    except O2OError as error:
-        sys.exit(f"{error} Without a GPU, --device cpu --steps 20 rehearses the checks.")
-
-    failed = (
-        not args.no_tests and subprocess.run([sys.executable, "-m", "pytest", "-q", "-k", "cuda"]).returncode
-    )
-    for tf32 in (False, True):
-        bench(members=[1, 5, *args.members], device=args.device, tf32=tf32, seconds=5)
-    with tempfile.TemporaryDirectory() as scratch:
-        os.environ["O2O_CACHE"] = scratch
-        where = f"device={args.device}", f"out={scratch}"
-        groups = [(algo, members) for algo in ("awac", "iql", "pex", "drb_tdc") for members in args.members]
-        seconds = sum(group_seconds(*group, args.steps, *where) for group in groups)
-        print(f"Table 4 on {args.device}, extrapolated: {seconds / 60:.0f} minutes")
-        print_split(args.members[0], args.steps, args.device, *where)
-    sys.exit("The CUDA tests failed: see the top of this output." if failed else 0)
+    main()
