@@ -6,14 +6,14 @@ from types import SimpleNamespace
 import torch
 from torch import nn
 
-from o2o.agents import Batch
+from o2o.agents import Batch, PathBatch
 from o2o.agents.build import build_agent
+from o2o.agents.handover import hand_over
 from o2o.nn import MLP, Vector
-from o2o.replay.buffers import PathBatch
 from tests.agents import reference
 
 OBS, ACT, ROWS, KEYS = 5, 3, 24, [(11, "twins"), (12, "twins")]
-COLUMNS = [field.name for field in fields(Batch) if field.name != "step"]
+COLUMNS = [field.name for field in fields(Batch) if field.name not in ("step", "extras", "errors")]
 ROLES = {"target": "next", "actor": "now", "baseline": "now", "composite": "now", "subset": "subset"}
 
 
@@ -81,7 +81,7 @@ class Twins:
                 view += 0.1 * torch.randn(view.shape, generator=self.generator)
         self.copy_weights()
         if after is not None:
-            self.agent.load_pretrained(after.agent.state_dict())
+            hand_over(after.agent, self.agent)
             for online, offline in zip(self.references, after.references, strict=True):
                 online.take_over(offline)
 

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from o2o.nn import MLP, Critic, Spec, precision
+from o2o.engine import Engine
+from o2o.nn import MLP, Critic, GaussianPolicy, Spec, precision
 
 
 def spec(*seeds, obs_dim=3, act_dim=2):
@@ -118,8 +119,36 @@ def test_bfloat16_rounds_the_hidden_layers_only(layer_norm, native, monkeypatch)
         y = net(x) - 1000
         return y, *torch.autograd.grad(y.square().sum(), [net.weights, x])
 
-    with precision.updating_in(torch.bfloat16):
+    with precision.updating_in("bf16"):
         rounded = outcome()
     for got, exact in zip(rounded, outcome(), strict=True):
         assert got.dtype == torch.float32
         assert 1e-4 < (got - exact).norm() / exact.norm() < 0.1
+
+
+def test_tf32_is_allowed_in_the_hidden_layers_and_not_in_the_head(monkeypatch):
+    allowed, bmm = {}, torch.bmm
+
+    def noting(a, b, **out):
+        allowed[a.shape[1], b.shape[2]] = torch.backends.cuda.matmul.allow_tf32
+        return bmm(a, b, **out)
+
+    monkeypatch.setattr(torch, "bmm", noting)
+    engine, net = Engine(), MLP(spec(0), [3, 8, 2])
+    with engine.session(1, "tf32"), engine.updating(5):
+        net(torch.ones(1, 5, 3)).sum().backward()
+    assert allowed == {(5, 8): True, (2, 5): False, (2, 8): False, (4, 8): True}
+
+
+def test_the_gaussians_log_density_has_the_right_first_and_second_derivatives():
+    policy = GaussianPolicy(spec(0, 1), [4], tanh_mean=True, min_log_std=-5).double()
+    policy.raw_log_std.weights.data.normal_(std=0.3, generator=torch.Generator().manual_seed(0))
+    mean, actions = (x.requires_grad_() for x in torch.linspace(-9, 9, 24).sin().double().view(2, 2, 3, 2))
+
+    def derivatives(log_prob):
+        wrt = [mean, actions, policy.raw_log_std.weights]
+        first = torch.autograd.grad(log_prob.sin().sum(), wrt, create_graph=True)
+        return log_prob, first, torch.autograd.grad(sum(each.square().sum() for each in first), wrt)
+
+    plain = torch.distributions.Normal(mean, policy.log_std().exp()).log_prob(actions).sum(-1)
+    torch.testing.assert_close(derivatives(policy.log_prob(mean, actions)), derivatives(plain))

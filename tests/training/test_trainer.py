@@ -136,7 +136,7 @@ def test_an_exception_is_left_in_each_folder(tmp_path, monkeypatch):
         ("drb_tdc", "+algo.online.actor_lrr=1", "Unknown setting algo.online.actor_lrr. Did you mean"),
         ("drb_tdc", "algo.offline.tau=2", "algo.offline.tau=2"),
         ("drb_tdc", "algo.online.hidden=[16,17]", "cannot take over"),
-        ("drb_tdc", "algo.online.critics=3", "cannot take over"),
+        ("pex", "algo.online.hidden=[3]", "PEX needs the offline policy"),
         ("drb_tdc", "algo.online._target_=os.system", "not a subclass of Agent"),
         ("drb_tdc", "device=cuda:99", "is not there"),
         ("iql", "algo/sampler=drb", "needs an energy"),

@@ -1,2 +1,2 @@
 # The dataset and the online rows as one buffer.
-_target_: o2o.data.samplers.Uniform
+_target_: o2o.replay.Uniform

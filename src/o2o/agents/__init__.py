@@ -1,16 +1,18 @@
 """The algorithms, one file each, and what a new one is written against."""
 
 from o2o.agents.awac import AWAC
-from o2o.agents.base import ActorCriticSettings, Agent, Metrics, Noise
+from o2o.agents.base import ActorCriticSettings, Agent, Metrics, Noise, bellman_error, bellman_target
 from o2o.agents.ddpg import DDPG
 from o2o.agents.drb_tdc import DRBTDC
 from o2o.agents.drb_tdc_ensemble import DRBTDCEnsemble, NStepTD3BC
+from o2o.agents.handover import carry_over
 from o2o.agents.iql import IQL
 from o2o.agents.pex import PEX
 from o2o.agents.sac import SAC
 from o2o.agents.td3 import TD3
 from o2o.agents.td3_bc import TD3BC
-from o2o.replay.buffers import Batch
+from o2o.replay.batch import Batch, PathBatch
+from o2o.replay.n_step import n_step
 
 __all__ = [
     "AWAC",
@@ -28,4 +30,9 @@ __all__ = [
     "Metrics",
     "NStepTD3BC",
     "Noise",
+    "PathBatch",
+    "bellman_error",
+    "bellman_target",
+    "carry_over",
+    "n_step",
 ]

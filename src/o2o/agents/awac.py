@@ -5,23 +5,25 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from o2o.agents.base import ActorCriticSettings, Agent, Metrics, Noise, bellman_error, bellman_target
+from o2o.agents.base import Agent, Metrics, Noise, ShippedSettings, bellman_error, bellman_target
 from o2o.config import Positive
 from o2o.nn import Adam, Critic, GaussianPolicy, Spec, polyak, target_of
-from o2o.replay.buffers import Batch
+from o2o.replay.batch import Batch
 
 
 class AWAC(Agent):
-    class Settings(ActorCriticSettings):
+    class Settings(ShippedSettings):
         temperature: Positive  # the paper's λ
         weights: Literal["exp", "softmax"]  # CORL's capped exponential, or the authors' batch softmax
         max_weight: Positive
+        tanh_mean: bool = False
 
     acting = ("actor",)
+    reports_errors = True
 
     def __init__(self, spec: Spec, cfg: Settings) -> None:
         super().__init__(spec, cfg)
-        self.actor = GaussianPolicy(spec, cfg.hidden, tanh_mean=False, min_log_std=-20)
+        self.actor = GaussianPolicy(spec, cfg.hidden, tanh_mean=cfg.tanh_mean, min_log_std=-20)
         self.critic = Critic(spec, cfg.hidden, cfg.critics, cfg.layer_norm)
         self.target_critic = target_of(self.critic)
         self.actor_adam = Adam(self.actor, cfg.actor_lr)
@@ -46,7 +48,7 @@ class AWAC(Agent):
                 batch, self.cfg.discount, self.target_critic(batch.next_obs, next_actions).amin(1)
             )
         q = self.critic(batch.obs, batch.actions)
-        return bellman_error(q, y), q.detach().mean((1, 2))
+        return bellman_error(q, y, batch), q.detach().mean((1, 2))
 
     def actor_loss(self, batch: Batch, noise: Noise) -> Tensor:
         mean = self.actor(batch.obs)

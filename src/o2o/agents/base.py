@@ -7,9 +7,12 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from o2o import config
+from o2o.agents.handover import Pretrained, take_over
+from o2o.errors import O2OError
 from o2o.nn import Spec
 from o2o.nn.state import restore
-from o2o.replay.buffers import Batch
+from o2o.replay.batch import Batch
+from o2o.replay.extras import Asked
 
 Noise = Mapping[str, Tensor]  # standard normal draws, `[M, *shape]` for each entry of `noise_shapes`
 Metrics = dict[str, Tensor]  # `[M]` each; a name without "/" is logged under "train/"
@@ -20,15 +23,32 @@ Period = Annotated[config.Integer, Field(ge=1, le=1000)]
 
 
 class ActorCriticSettings(config.Settings):
-    """The hyperparameters that all the agents here have."""
+    """The hyperparameters that all the agents here have.
+
+    Attributes:
+        hidden: The widths of the hidden layers, in every network.
+        critics: The number of Q networks.
+        layer_norm: Whether the critics have LayerNorm.
+        actor_lr, critic_lr: Adam's learning rates.
+        discount: γ.
+        tau: The share by which a target moves towards its network in one Polyak step.
+    """
 
     hidden: Hidden
     critics: EnsembleSize
-    layer_norm: bool  # in the critics
+    layer_norm: bool
     actor_lr: config.Positive
     critic_lr: config.Positive
     discount: config.Fraction
     tau: config.Fraction
+
+
+class ShippedSettings(ActorCriticSettings):
+    tanh_mean: bool = True  # whether the actor's mean goes through a tanh, or is clipped
+
+    follows_defaults = frozenset(
+        {"tanh_mean"}
+    )  # so that the online actor starts by acting as the offline one
 
 
 class Agent(nn.Module):
@@ -36,11 +56,19 @@ class Agent(nn.Module):
 
     Whatever changes during training is a parameter or a registered buffer, leads with the member axis
     or is 0-d, and is changed in place. Randomness comes only from `noise`.
+
+    Args:
+        spec: The sizes of the task and of the group, which networks are built from.
+        cfg: The YAML node as checked `Settings`, kept as `self.cfg`.
     """
 
     Settings: ClassVar[type[config.Settings]] = config.Settings
     acting: ClassVar[tuple[str, ...] | None] = None  # the submodules that `act` uses; None for all
     reports_energy: ClassVar[bool] = False  # whether actor updates return the "energy" that DRB follows
+    reports_errors: ClassVar[bool] = False  # whether every update reports its rows' errors to the batch
+    samples_in_evaluation = False  # whether `act` uses its noise when it does not explore
+    evaluated_actor = "actor"  # the submodule that an online agent's actor starts from
+    extras: tuple[str, ...] = ()  # further columns of its batches: see the properties of `Batch`
     path_length = 1  # above 1, `update` is given a `PathBatch`
 
     def __init__(self, spec: Spec, cfg: Any) -> None:
@@ -59,12 +87,35 @@ class Agent(nn.Module):
         raise NotImplementedError
 
     def act(self, obs: Tensor, noise: Tensor, explore: bool) -> Tensor:
-        """`[M, N, act_dim]` actions. Unless `explore`, they ignore the `[M, N, act_noise_dim]` `noise`."""
+        """`[M, N, act_dim]` actions for `[M, N, obs_dim]` states and `[M, N, act_noise_dim]` noise."""
         raise NotImplementedError
 
+    def action_rule(self, explore: bool) -> str:
+        """How `act` chooses, in a few words for `o2o evaluate` to print."""
+        if explore:
+            return "sampled: with the noise of training"
+        return (
+            "sampled: from a seeded stream"
+            if self.samples_in_evaluation
+            else "deterministic: no exploration noise"
+        )
+
+    def episode_ended(self, ended: Tensor, returns: Tensor) -> None:
+        """Called when the training episodes of the members in the `[M]` mask end, with their raw returns."""
+
     def load_pretrained(self, state: Mapping[str, Tensor]) -> None:
-        """Take over from the offline agent: by default its networks, targets and Adam states."""
-        restore(self, state)
+        """Take over from the offline agent, whose `state_dict` this is: by default, each part that fits."""
+        if isinstance(state, Pretrained):
+            take_over(self, state)
+        else:
+            restore(self, state)
+
+    def asks(self) -> Asked:
+        """What the replay must store and gather for this agent."""
+        if "returns_to_go" in self.extras and not hasattr(self.cfg, "discount"):
+            raise O2OError(f"{type(self).__name__} asks for returns_to_go, so its Settings need a discount.")
+        extras = (self.extras,) if isinstance(self.extras, str) else tuple(self.extras)
+        return Asked(extras, getattr(self.cfg, "discount", 1.0), self.path_length)
 
 
 def bellman_target(batch: Batch, discount: float, next_value: Tensor) -> Tensor:
@@ -72,6 +123,14 @@ def bellman_target(batch: Batch, discount: float, next_value: Tensor) -> Tensor:
     return batch.rewards.addcmul(1 - batch.terminals, next_value, value=discount)
 
 
-def bellman_error(q: Tensor, y: Tensor) -> Tensor:
-    """Σ_i E(Q_i − y)² for `[M, E, B]` values, as `[M]`."""
-    return nn.functional.mse_loss(q, y[:, None].expand_as(q), reduction="none").mean(2).sum(1)
+def bellman_error(q: Tensor, y: Tensor, batch: Batch | None = None) -> Tensor:
+    """Σ_i E(Q_i − y)² for `[M, E, B]` values, as `[M]`.
+
+    Given the `batch`, its rows are weighted as its sampler says, and the sampler hears max_i |Q_i − y|.
+    """
+    squares = nn.functional.mse_loss(q, y[:, None].expand_as(q), reduction="none")
+    if batch is not None and batch.errors is not None:
+        batch.report_errors(squares.detach().amax(1).sqrt())
+    if batch is not None and "weights" in batch.extras:
+        squares = squares * batch.weights[:, None]
+    return squares.mean(2).sum(1)

@@ -4,15 +4,16 @@ import pkgutil
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-import torch
-
 from o2o import config
 from o2o.agents.base import Agent
+from o2o.agents.handover import hand_over
 from o2o.config import Node, RunSettings
 from o2o.engine.random_streams import Key, generators
 from o2o.errors import O2OError
-from o2o.nn import MLP, Spec
-from o2o.replay.samplers import Sampler
+from o2o.nn import Spec
+from o2o.nn.state import check_members
+from o2o.replay.buffers import Replay
+from o2o.replay.samplers import NO_ERRORS, Sampler
 
 Part = TypeVar("Part", Agent, Sampler)
 
@@ -34,41 +35,37 @@ def resolve(node: Node, base: type[Part], where: str) -> tuple[type[Part], Any]:
 
 def build_agent(node: Node, phase: str, keys: Sequence[Key], obs_dim: int, act_dim: int) -> Agent:
     kind, cfg = resolve(node, Agent, f"algo.{phase}")
-    return kind(Spec(obs_dim, act_dim, generators(keys, "init", phase)), cfg)
+    agent = kind(Spec(obs_dim, act_dim, generators(keys, "init", phase)), cfg)
+    check_members(agent, len(keys))
+    return agent
 
 
-def build_sampler(node: Node | None, members: int) -> Sampler | None:
+def build_sampler(node: Node | None, keys: Sequence[Key], replay: Replay) -> Sampler | None:
     if node is None:
         return None
     kind, cfg = resolve(node, Sampler, "algo.sampler")
-    return kind(members, cfg)
+    sampler = kind(len(keys), cfg)
+    sampler.prepare(Spec(replay.obs_dim, replay.act_dim, generators(keys, "init", "sampler")), replay)
+    check_members(sampler, len(keys))
+    return sampler.to(replay.device)
 
 
-def check(run: RunSettings) -> None:
-    """Refuse, before any work, hyperparameters and pairings that cannot run."""
-    algo = run.algo
+def check(run: RunSettings, members: int = 1) -> None:
+    """Refuse, before any work, hyperparameters, networks and pairings that cannot run."""
+    algo, keys = run.algo, [(seed, "") for seed in range(min(members, 2))]
     nodes = {"offline": algo.offline, "online": algo.online}
+    sizes = run.env.obs_dim or 1, run.env.act_dim or 1
     agents = {
-        phase: build_agent(node, phase, [(0, "")], 1, 1) for phase, node in nodes.items() if node is not None
+        phase: build_agent(node, phase, keys, *sizes) for phase, node in nodes.items() if node is not None
     }
-    sampler = build_sampler(algo.sampler, 1)
-    if "online" not in agents:
+    for agent in agents.values():
+        agent.asks()
+    sampler = resolve(algo.sampler, Sampler, "algo.sampler")[0] if algo.sampler is not None else Sampler
+    if (online := agents.get("online")) is None:
         return
-    if sampler is not None and sampler.needs_energy and not agents["online"].reports_energy:
-        raise O2OError(f"The sampler {type(sampler).__name__} needs an energy, which algo={algo.name} lacks.")
+    if sampler.needs_energy and not online.reports_energy:
+        raise O2OError(f"The sampler {sampler.__name__} needs an energy, which algo={algo.name} lacks.")
+    if sampler.needs_errors and not online.reports_errors:
+        raise O2OError(NO_ERRORS.format(sampler.__name__, type(online).__name__))
     if "offline" in agents:
-        _check_handover(agents["offline"], agents["online"])
-
-
-def _check_handover(offline: Agent, online: Agent) -> None:
-    advice = "algo.online cannot take over from algo.offline: {}. Set network sizes under algo.offline."
-    pretrained = dict(offline.named_modules())
-    for name, network in online.named_modules():
-        other = pretrained.get(name)
-        if isinstance(network, MLP) and isinstance(other, MLP) and network.layout != other.layout:
-            raise O2OError(advice.format(f"their {name.removesuffix('.net')} networks differ"))
-    try:
-        with torch.no_grad():
-            online.load_pretrained(offline.state_dict())
-    except O2OError as error:
-        raise O2OError(advice.format(error)) from error
+        hand_over(agents["offline"], online)

@@ -3,24 +3,25 @@
 import torch
 from torch import Tensor
 
-from o2o.agents.base import ActorCriticSettings, Agent, Metrics, Noise, bellman_error, bellman_target
+from o2o.agents.base import Agent, Metrics, Noise, ShippedSettings, bellman_error, bellman_target
 from o2o.config import NonNegative
 from o2o.nn import Adam, Critic, DeterministicPolicy, Spec, polyak, target_of
-from o2o.replay.buffers import Batch
+from o2o.replay.batch import Batch
 
 
 class DDPG(Agent):
     """It has one critic. With more, their mean stands in for it."""
 
-    class Settings(ActorCriticSettings):
+    class Settings(ShippedSettings):
         exploration_noise: NonNegative
 
     acting = ("actor",)
+    reports_errors = True
     reports_energy = True
 
     def __init__(self, spec: Spec, cfg: Settings) -> None:
         super().__init__(spec, cfg)
-        self.actor = DeterministicPolicy(spec, cfg.hidden)
+        self.actor = DeterministicPolicy(spec, cfg.hidden, tanh_mean=cfg.tanh_mean)
         self.critic = Critic(spec, cfg.hidden, cfg.critics, cfg.layer_norm)
         self.target_actor, self.target_critic = target_of(self.actor), target_of(self.critic)
         self.actor_adam, self.critic_adam = Adam(self.actor, cfg.actor_lr), Adam(self.critic, cfg.critic_lr)
@@ -30,7 +31,7 @@ class DDPG(Agent):
             next_q = self.target_critic(batch.next_obs, self.target_actor(batch.next_obs))
             y = bellman_target(batch, self.cfg.discount, next_q.mean(1))
         q = self.critic(batch.obs, batch.actions)
-        critic_loss = bellman_error(q, y)
+        critic_loss = bellman_error(q, y, batch)
         self.critic_adam.step(critic_loss)
 
         value = self.critic.frozen(batch.obs, self.actor(batch.obs)).mean((1, 2))

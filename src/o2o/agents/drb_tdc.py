@@ -6,12 +6,13 @@ is the sampler `o2o.data.samplers.DRB`.
 
 import torch
 from torch import Tensor
+from torch.nn.functional import mse_loss
 
 from o2o.agents.base import Metrics
 from o2o.agents.td3 import TD3
 from o2o.agents.td3_bc import q_scale
 from o2o.config import NonNegative, Positive
-from o2o.replay.buffers import Batch
+from o2o.replay.batch import Batch
 
 
 class DRBTDC(TD3):
@@ -30,7 +31,7 @@ class DRBTDC(TD3):
         values = self.policy_value(batch.obs, actions)
         q = values.mean(1)
         scaled_q = q if cfg.q_weight is None else q_scale(values, cfg.q_weight) * q
-        distance = (actions - batch.actions).square().mean(2)
+        distance = mse_loss(actions, batch.actions, reduction="none").mean(2)
 
         def constraint(offline_weight: float) -> Tensor:
             return (torch.where(batch.offline, offline_weight, f) * distance).mean(1)

@@ -4,25 +4,29 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor
+from torch.nn.functional import mse_loss
 
-from o2o.agents.base import ActorCriticSettings, Agent, Metrics, Noise, bellman_error, bellman_target
+from o2o.agents.base import Agent, Metrics, Noise, ShippedSettings, bellman_error, bellman_target
 from o2o.config import Count, Fraction, NonNegative, Positive
 from o2o.nn import Adam, Critic, GaussianPolicy, Spec, Value, cosine_decay, polyak, target_of
-from o2o.replay.buffers import Batch
+from o2o.replay.batch import Batch
 
 
 class IQL(Agent):
-    class Settings(ActorCriticSettings):
+    class Settings(ShippedSettings):
         expectile: Fraction  # the paper's τ
         beta: NonNegative
         max_weight: Positive
         actor_decay_steps: Count | None  # of the cosine from actor_lr down to 0; None keeps it constant
 
     acting: ClassVar[tuple[str, ...]] = ("actor",)
+    reports_errors = True
 
     def __init__(self, spec: Spec, cfg: Settings) -> None:
         super().__init__(spec, cfg)
-        self.actor = GaussianPolicy(spec, cfg.hidden, tanh_mean=True, min_log_std=-5, init="orthogonal")
+        self.actor = GaussianPolicy(
+            spec, cfg.hidden, tanh_mean=cfg.tanh_mean, min_log_std=-5, init="orthogonal"
+        )
         self.critic = Critic(spec, cfg.hidden, cfg.critics, cfg.layer_norm, init="orthogonal")
         self.value = Value(spec, cfg.hidden, cfg.layer_norm, init="orthogonal")
         self.target_critic = target_of(self.critic)
@@ -52,13 +56,15 @@ class IQL(Agent):
         }
 
     def value_loss(self, batch: Batch, q: Tensor) -> Tensor:
-        u = q - self.value(batch.obs)
-        return (torch.where(u < 0, 1 - self.cfg.expectile, self.cfg.expectile) * u.square()).mean(1)  # Eq. 5
+        v, expectile = self.value(batch.obs), self.cfg.expectile
+        return (torch.where(q < v, 1 - expectile, expectile) * mse_loss(v, q, reduction="none")).mean(
+            1
+        )  # Eq. 5
 
     def critic_loss(self, batch: Batch) -> Tensor:
         with torch.no_grad():
             y = bellman_target(batch, self.cfg.discount, self.value(batch.next_obs))
-        return bellman_error(self.critic(batch.obs, batch.actions), y)  # Eq. 6
+        return bellman_error(self.critic(batch.obs, batch.actions), y, batch)  # Eq. 6
 
     def actor_loss(self, batch: Batch, noise: Noise, q: Tensor) -> Tensor:
         log_prob = self.actor.log_prob(self.actor(batch.obs), batch.actions)
@@ -70,4 +76,4 @@ class IQL(Agent):
 
     def act(self, obs: Tensor, noise: Tensor, explore: bool) -> Tensor:
         mean = self.actor(obs)
-        return self.actor.sample(mean, noise).clamp(-1, 1) if explore else mean
+        return (self.actor.sample(mean, noise) if explore else mean).clamp(-1, 1)

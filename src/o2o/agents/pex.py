@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from o2o.agents.base import Noise
+from o2o.agents.handover import carry_over
 from o2o.agents.iql import IQL
 from o2o.config import NonNegative
+from o2o.errors import O2OError
 from o2o.nn import Adam, GaussianPolicy, Spec
-from o2o.nn.state import restore, under
-from o2o.replay.buffers import Batch
+from o2o.replay.batch import Batch
 
 
 class PEX(IQL):
@@ -27,16 +28,18 @@ class PEX(IQL):
         super().__init__(spec, cfg)
         self.act_noise_dim = spec.act_dim + 1  # the last draw makes the choice
         self.offline_actor = self.actor.requires_grad_(False)
-        self.actor = GaussianPolicy(spec, cfg.hidden, tanh_mean=True, min_log_std=-5, init="xavier")
+        tanh_mean = cfg.tanh_mean or cfg.new_policy == "random"
+        self.actor = GaussianPolicy(spec, cfg.hidden, tanh_mean=tanh_mean, min_log_std=-5, init="xavier")
         self.actor_adam = Adam(self.actor, cfg.actor_lr)
 
     def load_pretrained(self, state: Mapping[str, Tensor]) -> None:
         """The networks carry over, and every Adam starts afresh."""
         for name in ("critic", "target_critic", "value"):
-            restore(self.get_submodule(name), under(name, state))
-        restore(self.offline_actor, under("actor", state))
+            carry_over(self.get_submodule(name), state, name)
+        if not carry_over(self.offline_actor, state, "actor"):
+            raise O2OError("PEX needs the offline policy, so algo.online.hidden must be algo.offline's.")
         if self.cfg.new_policy == "copy":
-            restore(self.actor, under("actor", state))
+            carry_over(self.actor, state, "actor")
 
     def noise_shapes(self, batch_size: int) -> dict[str, tuple[int, ...]]:
         return {"composite": (batch_size, self.act_noise_dim)}
@@ -51,9 +54,9 @@ class PEX(IQL):
 
     def composite(self, obs: Tensor, new_mean: Tensor, noise: Tensor, explore: bool) -> Tensor:
         """One proposal from each policy, chosen with probability softmax(κ·Q), or greedily."""
-        old = self.offline_actor(obs)
+        old = self.offline_actor(obs).clamp(-1, 1)
         # Not clipped, as in the authors' code: the task clips it, and the critic learns its value as stored.
-        new = self.actor.sample(new_mean, noise[..., :-1]) if explore else new_mean
+        new = self.actor.sample(new_mean, noise[..., :-1]) if explore else new_mean.clamp(-1, 1)
         gain = self.critic(obs, new).amin(1) - self.critic(obs, old).amin(1)
         if explore:
             take_new = torch.special.ndtr(noise[..., -1]) < torch.sigmoid(self.cfg.kappa * gain)
@@ -63,3 +66,8 @@ class PEX(IQL):
 
     def act(self, obs: Tensor, noise: Tensor, explore: bool) -> Tensor:
         return self.composite(obs, self.actor(obs), noise, explore)
+
+    def action_rule(self, explore: bool) -> str:
+        if explore:
+            return "sampled: the offline policy's mean or the new policy's sample, by softmax(κ·Q)"
+        return "deterministic: of the two policies' mean actions, the one with the higher Q"

@@ -8,23 +8,23 @@ from pydantic import model_validator
 from torch import Tensor
 
 from o2o.agents.base import (
-    ActorCriticSettings,
     Agent,
     EnsembleSize,
     Metrics,
     Noise,
     Period,
+    ShippedSettings,
     bellman_error,
     bellman_target,
 )
 from o2o.config import Positive, Real
 from o2o.nn import Adam, Critic, Spec, SquashedGaussianPolicy, Vector, polyak, target_of
 from o2o.nn.mlp import Init
-from o2o.replay.buffers import Batch
+from o2o.replay.batch import Batch
 
 
 class SAC(Agent):
-    class Settings(ActorCriticSettings):
+    class Settings(ShippedSettings):
         init: Init
         target_critics: EnsembleSize  # the target is the minimum over this many, picked at random
         actor_value: Literal["min", "mean"]  # over all critics
@@ -41,12 +41,13 @@ class SAC(Agent):
             return self
 
     acting = ("actor",)
+    reports_errors = True
     reports_energy = True
 
     def __init__(self, spec: Spec, cfg: Settings) -> None:
         super().__init__(spec, cfg)
         self.period = cfg.actor_every
-        self.actor = SquashedGaussianPolicy(spec, cfg.hidden, cfg.init)
+        self.actor = SquashedGaussianPolicy(spec, cfg.hidden, cfg.init, tanh_mean=cfg.tanh_mean)
         self.critic = Critic(spec, cfg.hidden, cfg.critics, cfg.layer_norm, cfg.init)
         self.log_alpha = Vector(spec, 1, math.log(cfg.temperature))
         self.target_critic = target_of(self.critic)
@@ -79,7 +80,7 @@ class SAC(Agent):
             )
             y = bellman_target(batch, cfg.discount, next_q.amin(1) - alpha * log_prob)
         q = self.critic(batch.obs, batch.actions)
-        loss = bellman_error(q, y)
+        loss = bellman_error(q, y, batch)
         return loss, {"critic_loss": loss, "q": q.detach().mean((1, 2))}
 
     def actor_loss(self, batch: Batch, noise: Noise, alpha: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,22 +7,22 @@ from pydantic import model_validator
 from torch import Tensor
 
 from o2o.agents.base import (
-    ActorCriticSettings,
     Agent,
     EnsembleSize,
     Metrics,
     Noise,
     Period,
+    ShippedSettings,
     bellman_error,
     bellman_target,
 )
 from o2o.config import NonNegative
 from o2o.nn import Adam, Critic, DeterministicPolicy, Spec, polyak, target_of
-from o2o.replay.buffers import Batch
+from o2o.replay.batch import Batch
 
 
 class TD3(Agent):
-    class Settings(ActorCriticSettings):
+    class Settings(ShippedSettings):
         target_critics: EnsembleSize  # the target is the minimum over this many, picked at random
         actor_critics: EnsembleSize  # the actor climbs the mean of the first so many
         actor_every: Period
@@ -37,12 +37,13 @@ class TD3(Agent):
             return self
 
     acting: ClassVar[tuple[str, ...]] = ("actor",)
+    reports_errors = True
     reports_energy = True
 
     def __init__(self, spec: Spec, cfg: Settings) -> None:
         super().__init__(spec, cfg)
         self.period = cfg.actor_every
-        self.actor = DeterministicPolicy(spec, cfg.hidden)
+        self.actor = DeterministicPolicy(spec, cfg.hidden, tanh_mean=cfg.tanh_mean)
         self.critic = Critic(spec, cfg.hidden, cfg.critics, cfg.layer_norm)
         self.target_actor = target_of(self.actor)
         self.target_critic = target_of(self.critic)
@@ -57,7 +58,7 @@ class TD3(Agent):
         self.critic_adam.step(loss)
         if tick == self.period - 1:
             loss, actor_metrics = self.actor_loss(batch)
-            self.actor_adam.step(loss)
+            self.actor_adam.step(loss, self.actor_lr_scale(batch))
             polyak(self.target_critic, self.critic, self.cfg.tau)
             polyak(self.target_actor, self.actor, self.cfg.tau)
             metrics |= actor_metrics
@@ -66,25 +67,31 @@ class TD3(Agent):
     def critic_loss(self, batch: Batch, noise: Noise) -> tuple[Tensor, Metrics]:
         cfg = self.cfg
         with torch.no_grad():
-            smoothing = (cfg.target_noise * noise["target"]).clamp(
-                -cfg.target_noise_clip, cfg.target_noise_clip
+            bound = cfg.target_noise_clip / (cfg.target_noise or 1)  # in standard deviations
+            smoothing = noise["target"].clamp(-bound, bound)
+            next_actions = (
+                self.target_actor(batch.next_obs).add(smoothing, alpha=cfg.target_noise).clamp(-1, 1)
             )
-            next_actions = (self.target_actor(batch.next_obs) + smoothing).clamp(-1, 1)
             next_q = self.target_critic.subset(
                 batch.next_obs, next_actions, cfg.target_critics, noise["subset"]
             )
             y = bellman_target(batch, cfg.discount, next_q.amin(1))
         q = self.critic(batch.obs, batch.actions)
-        loss = bellman_error(q, y)
+        loss = bellman_error(q, y, batch)
         return loss, {"critic_loss": loss, "q": q.detach().mean((1, 2))}
 
     def actor_loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
         q = self.policy_value(batch.obs, self.actor(batch.obs)).mean(1)
         return -q, {"actor_loss": -q, "energy": q}
 
+    def actor_lr_scale(self, batch: Batch) -> Tensor | None:
+        """A 0-d factor on the actor's learning rate, for a subclass with a schedule."""
+        return None
+
     def policy_value(self, obs: Tensor, actions: Tensor) -> Tensor:
         """Q1(s, π(s)) as `[M, B]`; with more `actor_critics`, their mean."""
-        return self.critic.frozen(obs, actions, self.cfg.actor_critics).mean(1)
+        q = self.critic.frozen(obs, actions, self.cfg.actor_critics)
+        return q.mean(1) if self.cfg.actor_critics > 1 else q.squeeze(1)
 
     def act(self, obs: Tensor, noise: Tensor, explore: bool) -> Tensor:
         actions = self.actor(obs)

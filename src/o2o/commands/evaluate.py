@@ -44,7 +44,7 @@ def evaluate(
     target = destination(file, run, "rollout.gif", [".gif"], overwrite) if video else None
 
     from o2o.envs import trust
-    from o2o.policies.evaluation import action_rule, roll_out
+    from o2o.policies.evaluation import roll_out
     from o2o.policies.saved import read_policy
 
     trust.import_modules(imports or [])
@@ -64,7 +64,7 @@ def evaluate(
         "env": saved.env.name,
         "task": saved.env.id,
         "task_settings": saved.env.kwargs | ({"max_episode_steps": limit} if limit else {}),
-        "actions": action_rule(saved.controller, explore),
+        "actions": saved.controller.agent.action_rule(explore),
         "seed": seed,
         "returns": rollouts.returns.tolist(),
         "return": mean,

@@ -22,7 +22,6 @@ def export(
     target = destination(file, run, "policy.pt2", [".pt2", ".onnx"], overwrite)
 
     from o2o.envs.trust import import_modules
-    from o2o.policies.evaluation import action_rule
     from o2o.policies.export import as_onnx, as_pt2
     from o2o.policies.saved import read_policy
 
@@ -34,4 +33,4 @@ def export(
     stdout.print(f"Wrote {target} ({len(content) / 1000:,.0f} kB)")
     stdout.print(f"{'input':<10}float32 [batch, {len(controller.obs_mean)}], raw observations")
     stdout.print(f"{'output':<10}float32 [batch, {len(controller.low)}], actions in the task's own units")
-    stdout.print(f"{'actions':<10}{action_rule(controller, explore=False)}")
+    stdout.print(f"{'actions':<10}{controller.agent.action_rule(explore=False)}")

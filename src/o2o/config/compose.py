@@ -18,11 +18,11 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from o2o.config import identity
-from o2o.config.settings import RunSettings
+from o2o.config import identity, pairing
+from o2o.config.settings import Node, RunSettings
 from o2o.errors import O2OError
 from o2o.system.console import warn
 from o2o.system.files import CONF
@@ -39,6 +39,8 @@ def tidy(override: str) -> str:
     through as `++key`, and the typed settings say which ones exist.
     """
     match = _OVERRIDE.fullmatch(override)
+    if group := re.fullmatch(r"(algo/(?:sampler|offline))=(.*)", override):  # Hydra takes no null for a group
+        return f"{group[1]}={re.sub(r'(?i)(?<![^,])null(?![^,])', 'none', group[2])}"
     if match is None or match[1].split(".")[0] == "hydra":
         return override
     key, value = match.groups()
@@ -81,8 +83,13 @@ def members(config: DictConfig, typed: Iterable[str] = ()) -> list[RunSettings]:
     """The validated runs of a composed config, one for each seed."""
     with hydra_errors():
         own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+        followed = _follow_offline(own.get("algo"))
         values: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
     runs = identity.members(values)
+    # This imports the agents, and so torch. It comes after the checks that need neither.
+    method = (values["algo"].get("pair") or {}).get("online")
+    online = pairing.fitted_online(runs[0].algo, followed, method, _shipped_online)
+    runs = [run.model_copy(update={"algo": run.algo.model_copy(update={"online": online})}) for run in runs]
     earlier: dict[str, tuple[str, ...]] = {}
     for name in sorted(values["ablation"]):  # the order in which they are applied
         changed = tuple(identity.ablated_keys(values["algo"]["ablations"][name]))
@@ -98,6 +105,25 @@ def members(config: DictConfig, typed: Iterable[str] = ()) -> list[RunSettings]:
 
 
 _warn_once = cache(warn)
+
+
+def _follow_offline(algo: Any) -> list[str]:
+    """Point each setting that the online node lacks at the offline one, and return their keys."""
+    if not (
+        isinstance(algo, DictConfig) and all(OmegaConf.is_dict(algo.get(p)) for p in ("offline", "online"))
+    ):
+        return []
+    own = set(algo.online)
+    followed = [key for key in algo.offline if key not in own]
+    with open_dict(algo):
+        for key in followed:
+            algo.online[key] = f"${{..offline.{key}}}"
+    return followed
+
+
+@cache
+def _shipped_online(algo: str) -> Node:
+    return members(compose([f"algo={algo}"]))[0].algo.online or {}
 
 
 @contextmanager
@@ -127,6 +153,10 @@ def _explain(error: Exception) -> str:
         return f"Bad setting {error.full_key}: {_first_line(error)}."
     if isinstance(error, yaml.YAMLError):
         return f"Bad YAML: {' '.join(str(error).split())}"
+    if phase := re.match(r"Could not override 'algo/(o\w+line)'", str(error)):
+        return (
+            f"This algorithm's file sets its {phase[1]} phase itself, so algo/{phase[1]} cannot replace it."
+        )
     if sweep := re.match(r"(?:Ambiguous value for argument|Sweep parameters) '\+*(.*)'", str(error)):
         return f"{sweep[1]} is a sweep: add -m. A list is written in brackets, as in seed=[0,1]."
     cause = f" {_first_line(error.__cause__)}." if error.__cause__ else ""

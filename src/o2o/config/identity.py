@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from o2o.config.pairing import name_of
 from o2o.config.settings import Node, RunSettings, Settings, check
 from o2o.errors import O2OError
 
@@ -31,6 +32,7 @@ def members(config: Mapping[str, Any]) -> list[RunSettings]:
             raise O2OError(f"Bad value {group}={values.get(group)!r}: should be a group of settings.")
     algo = values["algo"]
     algo.pop("warmup", None)  # only the default of online.warmup
+    algo["name"] = name_of(algo, algo.pop("pair", None) or {})
     values["ablation"] = _ablate(algo, values["ablation"])
     if algo.get("offline") is None:
         values["offline"]["steps"] = 0

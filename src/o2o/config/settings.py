@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -43,6 +43,8 @@ class Settings(BaseModel):
     """Base of every group of settings: frozen, typed, and closed to unknown keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+    # Online settings that follow the offline class's default too, and not only a value in its node.
+    follows_defaults: ClassVar[frozenset[str]] = frozenset()
 
 
 class EnvSettings(Settings):

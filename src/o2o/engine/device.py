@@ -49,9 +49,8 @@ class Engine:
 
     @contextmanager
     def updating(self, batch_size: int) -> Iterator[None]:
-        """A scope for updates, which have their own number type and library for products."""
-        dtype = torch.bfloat16 if self.precision == "bf16" else torch.float32
-        with cpu_matmul.fastest(self.device, batch_size), updating_in(dtype):
+        """A scope for updates, which have their own precision and library for products."""
+        with cpu_matmul.fastest(self.device, batch_size), updating_in(self.precision):
             yield
 
     def download(self, tensor: torch.Tensor) -> Callable[[], np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from o2o.config import EnvSettings
 from o2o.envs.make import spaces_of
-from o2o.envs.slots import board_type, open_board
+from o2o.envs.slots import open_shared, shared_type
 from o2o.envs.worker import Local, Worker
 from o2o.errors import O2OError
 from o2o.system.console import warn
@@ -44,11 +44,12 @@ class Pool:
         self._taken = np.zeros((len(tasks), 64, spaces[0].act_dim), np.float32)  # this episode's actions
         self._slots = np.arange(len(tasks))
         self._stepping = False
-        kind = board_type(len(tasks), spaces[0].obs_dim, spaces[0].act_dim)
+        kind = shared_type(len(tasks), spaces[0].obs_dim, spaces[0].act_dim)
         with TemporaryFile() as file:
             file.truncate(kind.itemsize)
-            self._board = open_board(file.fileno(), kind)
-            self._hosts = _start(tasks, seeds, min(workers, len(tasks)), file.fileno(), self._board)
+            self._shared = open_shared(file.fileno(), kind)
+            self._hosts = _start(tasks, seeds, min(workers, len(tasks)), file.fileno(), self._shared)
+        self.has_workers = isinstance(self._hosts[0], Worker)
         self.reset()
 
     def reset(self) -> None:
@@ -61,13 +62,13 @@ class Pool:
 
     def send(self, unit_actions: np.ndarray, active: np.ndarray | None = None) -> None:
         """Start a step of the `active` slots. No task sees a diverged policy's NaN: it becomes the bound."""
-        board = self._board
+        shared = self._shared
         wanted = self._radius * np.asarray(unit_actions, np.float32) + self._centre
-        actions = np.fmax(np.fmin(wanted, self._high), self._low, out=board["actions"])
-        board["active"] = True if active is None else active
+        actions = np.fmax(np.fmin(wanted, self._high), self._low, out=shared["actions"])
+        shared["active"] = True if active is None else active
         if active is not None:
-            board["next_obs"] = board["obs"]
-            board["rewards"] = board["terminals"] = board["done"] = 0
+            shared["next_obs"] = shared["obs"]
+            shared["rewards"] = shared["terminals"] = shared["done"] = 0
         self._stepping = True
         for host in self._hosts:
             host.ask("step")
@@ -75,6 +76,10 @@ class Pool:
         if max(lengths.tolist()) == self._taken.shape[1]:
             self._grow()
         self._taken[self._slots, lengths] = actions  # an idle slot's lands past its episode's end
+
+    def ready(self) -> bool:
+        """Whether `receive` would return at once."""
+        return all(host.ready() for host in self._hosts)
 
     def receive(self) -> Step:
         """Finish the step. A slot whose episode ends begins its next one, which `obs` then shows."""
@@ -91,16 +96,18 @@ class Pool:
             "obs": self.obs[i].copy(),
         }
 
-    def restore(self, i: int, state: dict[str, np.ndarray]) -> None:
-        """Reseed and replay the episode so far, which also recovers what a simulator keeps hidden."""
+    def restore(self, i: int, state: dict[str, np.ndarray]) -> bool:
+        """Reseed and replay the episode, which also recovers what a simulator hides. False if it differs."""
         episode, actions = state["episode"].item(), state["actions"]
         while self._taken.shape[1] < len(actions):
             self._grow()
         self._taken[i, : len(actions)] = actions
         self._replay(i, episode, actions)
-        if not np.array_equal(self.obs[i], state["obs"], equal_nan=True):
+        repeated = np.array_equal(self.obs[i], state["obs"], equal_nan=True)
+        if not repeated:
             warn("The simulator did not repeat the interrupted episode, so a new episode begins.")
             self._replay(i, episode + 1, actions[:0])
+        return repeated
 
     def close(self) -> None:
         while self._hosts:
@@ -125,7 +132,7 @@ class Pool:
         self._look()
 
     def _look(self) -> None:
-        self._seen = self._board.copy()
+        self._seen = self._shared.copy()
         self.obs = self._seen["obs"]
 
     def _grow(self) -> None:
@@ -133,14 +140,14 @@ class Pool:
 
 
 def _start(
-    tasks: list[EnvSettings], seeds: list[int], workers: int, descriptor: int, board: np.ndarray
+    tasks: list[EnvSettings], seeds: list[int], workers: int, descriptor: int, shared: np.ndarray
 ) -> list[Local | Worker]:
     """Slots are dealt out in turn, which gives every worker a like share of slow and quick tasks."""
     hosts: list[Local | Worker] = []
     try:
         for w in range(workers):
             share = {i: tasks[i] for i in range(w, len(tasks), workers)}
-            hosts.append(Worker(share, seeds, descriptor, board.dtype))
+            hosts.append(Worker(share, seeds, descriptor, shared.dtype))
         for host in hosts:
             host.wait()
     except Exception as error:  # the task was made here already, so it is the move that failed
@@ -148,4 +155,4 @@ def _start(
             hosts.pop().close()
         reason = str(error).strip().splitlines()[-1]
         warn(f"{tasks[0].id} cannot run in a worker process ({reason}), so it runs in this one.")
-    return hosts or [Local(dict(enumerate(tasks)), seeds, board)]
+    return hosts or [Local(dict(enumerate(tasks)), seeds, shared)]

@@ -8,7 +8,7 @@ import numpy as np
 from o2o.config.identity import derive_seed
 
 
-def board_type(slots: int, obs_dim: int, act_dim: int) -> np.dtype:
+def shared_type(slots: int, obs_dim: int, act_dim: int) -> np.dtype:
     """Everything about a step, in one block that a single copy can take. Wide types first, for alignment."""
     return np.dtype(
         [
@@ -26,25 +26,25 @@ def board_type(slots: int, obs_dim: int, act_dim: int) -> np.dtype:
     )
 
 
-def open_board(descriptor: int, kind: np.dtype) -> np.ndarray:
+def open_shared(descriptor: int, kind: np.dtype) -> np.ndarray:
     return np.ndarray((), kind, mmap.mmap(descriptor, kind.itemsize))
 
 
 class Slots:
-    """Reads and writes the rows of the board that `envs` has keys for."""
+    """Reads and writes the rows of the shared block that `envs` has keys for."""
 
-    def __init__(self, envs: dict[int, gym.Env], seeds: list[int], board: np.ndarray) -> None:
+    def __init__(self, envs: dict[int, gym.Env], seeds: list[int], shared: np.ndarray) -> None:
         self._envs = envs
         self._seeds = seeds
         self._returns = dict.fromkeys(envs, 0.0)
-        self._board = {name: board[name] for name in board.dtype.names or ()}
+        self._shared = {name: shared[name] for name in shared.dtype.names or ()}
 
     def reset(self) -> None:
         for i in self._envs:
             self._begin(i, 0)
 
     def step(self) -> None:
-        actions, active = self._board["actions"].copy(), self._board["active"].tolist()
+        actions, active = self._shared["actions"].copy(), self._shared["active"].tolist()
         for i in self._envs:
             if active[i]:
                 self._advance(i, actions[i])
@@ -60,17 +60,17 @@ class Slots:
             env.close()
 
     def _advance(self, i: int, action: np.ndarray) -> None:
-        board = self._board
+        shared = self._shared
         obs, paid, terminated, truncated, _ = self._envs[i].step(action)
         reward = paid.item() if type(paid) is np.ndarray else float(paid)
         self._returns[i] += reward
-        board["next_obs"][i], board["rewards"][i], board["returns"][i] = obs, reward, self._returns[i]
-        board["terminals"][i], board["done"][i] = bool(terminated), bool(terminated or truncated)
+        shared["next_obs"][i], shared["rewards"][i], shared["returns"][i] = obs, reward, self._returns[i]
+        shared["terminals"][i], shared["done"][i] = bool(terminated), bool(terminated or truncated)
         if terminated or truncated:
-            self._begin(i, board["episodes"].item(i) + 1)
+            self._begin(i, shared["episodes"].item(i) + 1)
         else:
-            board["obs"][i], board["lengths"][i] = obs, board["lengths"].item(i) + 1
+            shared["obs"][i], shared["lengths"][i] = obs, shared["lengths"].item(i) + 1
 
     def _begin(self, i: int, episode: int) -> None:
-        self._board["obs"][i] = self._envs[i].reset(seed=derive_seed(self._seeds[i], episode))[0]
-        self._board["episodes"][i], self._board["lengths"][i], self._returns[i] = episode, 0, 0.0
+        self._shared["obs"][i] = self._envs[i].reset(seed=derive_seed(self._seeds[i], episode))[0]
+        self._shared["episodes"][i], self._shared["lengths"][i], self._returns[i] = episode, 0, 0.0

@@ -23,7 +23,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator, registry
 
 from o2o.config import EnvSettings
 from o2o.envs.make import make, make_from
-from o2o.envs.slots import Slots, open_board
+from o2o.envs.slots import Slots, open_shared
 from o2o.errors import O2OError
 
 # A scheduler signals every process of a job, and the parent needs its workers until it has checkpointed.
@@ -42,11 +42,14 @@ serve(int(sys.argv[1]))
 
 
 class Local:
-    def __init__(self, tasks: dict[int, EnvSettings], seeds: list[int], board: np.ndarray) -> None:
-        self._slots = Slots({i: make(task) for i, task in tasks.items()}, seeds, board)
+    def __init__(self, tasks: dict[int, EnvSettings], seeds: list[int], shared: np.ndarray) -> None:
+        self._slots = Slots({i: make(task) for i, task in tasks.items()}, seeds, shared)
 
     def ask(self, method: str, *args: Any) -> None:
         getattr(self._slots, method)(*args)
+
+    def ready(self) -> bool:
+        return True
 
     def wait(self) -> None:
         """The work was done in `ask`."""
@@ -58,19 +61,19 @@ class Local:
 class Worker:
     """Works between `ask` and `wait`. The first `wait`, which follows no `ask`, is for its start.
 
-    The two messages of every step are empty, since the data is on the board.
+    The two messages of every step are empty, since the data is on the shared block.
     """
 
-    def __init__(self, tasks: dict[int, EnvSettings], seeds: list[int], board: int, kind: np.dtype) -> None:
+    def __init__(self, tasks: dict[int, EnvSettings], seeds: list[int], shared: int, kind: np.dtype) -> None:
         recipes = {i: (_portable(task), task) for i, task in tasks.items()}
-        setup = cloudpickle.dumps((recipes, seeds, board, kind))
+        setup = cloudpickle.dumps((recipes, seeds, shared, kind))
         self._pipe, theirs = Pipe()
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # the child inherits the mask
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", _CHILD, str(theirs.fileno()), *map(str, sys.path)],
                 stdin=subprocess.PIPE,
-                pass_fds=[theirs.fileno(), board],
+                pass_fds=[theirs.fileno(), shared],
                 env={**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
             )
         finally:
@@ -80,6 +83,9 @@ class Worker:
 
     def ask(self, method: str, *args: Any) -> None:
         self._send(b"" if method == "step" else pickle.dumps((method, args)))
+
+    def ready(self) -> bool:
+        return self._pipe.poll()
 
     def wait(self) -> None:
         try:
@@ -128,9 +134,9 @@ def serve(descriptor: int) -> None:
             message, failure = _receive_soon(pipe), ""
             try:
                 if slots is None:
-                    recipes, seeds, board, kind = pickle.loads(message)
+                    recipes, seeds, shared, kind = pickle.loads(message)
                     envs = {i: make_from(*recipe) for i, recipe in recipes.items()}
-                    slots = Slots(envs, seeds, open_board(board, kind))
+                    slots = Slots(envs, seeds, open_shared(shared, kind))
                 else:
                     method, args = pickle.loads(message) if message else ("step", ())
                     getattr(slots, method)(*args)

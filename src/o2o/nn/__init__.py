@@ -4,6 +4,8 @@ from o2o.nn.critics import Critic, Value
 from o2o.nn.mlp import MLP, Spec, Vector
 from o2o.nn.optim import Adam, cosine_decay, polyak, target_of
 from o2o.nn.policies import DeterministicPolicy, GaussianPolicy, SquashedGaussianPolicy
+from o2o.nn.stacked import Stacked
+from o2o.nn.state import restore, under
 
 __all__ = [
     "MLP",
@@ -13,9 +15,12 @@ __all__ = [
     "GaussianPolicy",
     "Spec",
     "SquashedGaussianPolicy",
+    "Stacked",
     "Value",
     "Vector",
     "cosine_decay",
     "polyak",
+    "restore",
     "target_of",
+    "under",
 ]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from o2o.nn import layers
 from o2o.nn.layers import Layout
-from o2o.nn.precision import product
+from o2o.nn.precision import hidden_dtype, in_float32, product
 
 
 def applies_to(layout: Layout) -> bool:
@@ -19,18 +19,19 @@ def applies_to(layout: Layout) -> bool:
 
 class Backprop(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, layout: Layout, dtype: torch.dtype, flat: Tensor, *inputs: Tensor) -> Tensor:
-        rounded = flat.to(dtype)
+    def forward(ctx: Any, layout: Layout, precision: str | None, flat: Tensor, *inputs: Tensor) -> Tensor:
+        rounded = flat.to(hidden_dtype(precision, flat))
         # A column of ones lets one product apply the first layer's weight and bias, and find both gradients.
         ones = inputs[0].new_ones(*inputs[0].shape[:2], 1)
-        x = layers.join([*inputs, ones], len(flat)).to(dtype)
+        x = layers.join([*inputs, ones], len(flat)).to(rounded.dtype)
         activations = [x, product(x, layout.first_layer(rounded)).relu_()]
         for weight, bias in layout.split(rounded)[1:-1]:
             activations.append(product(activations[-1], weight).add_(bias).relu_())
         features = activations[-1].to(flat.dtype)
         head, bias = layout.split(flat)[-1]
-        y = torch.bmm(head, features.mT).mT
-        ctx.layout, ctx.inputs = layout, len(inputs)
+        with in_float32(precision):
+            y = torch.bmm(head, features.mT).mT
+        ctx.layout, ctx.precision, ctx.inputs = layout, precision, len(inputs)
         ctx.save_for_backward(flat, rounded, features, *inputs, *activations)
         return torch.add(y, bias.mT, out=y.new_empty(y.shape))
 
@@ -39,7 +40,7 @@ class Backprop(torch.autograd.Function):
         flat, rounded, features, *rest = ctx.saved_tensors
         layout, inputs, activations = ctx.layout, rest[: ctx.inputs], rest[ctx.inputs :]
         if torch.is_grad_enabled():
-            return None, None, *_differentiable_backward(ctx, d, [flat, *inputs], rounded.dtype)
+            return None, None, *_differentiable_backward(ctx, d, [flat, *inputs])
         wants_weights, *wants_inputs = ctx.needs_input_grad[2:]
 
         # `slope` is the gradient at one hidden layer's output, from the last layer to the first.
@@ -63,7 +64,8 @@ class Backprop(torch.autograd.Function):
         if wants_weights:
             gradient = gradient.to(flat.dtype)
             head_slot, bias_slot = layout.split(gradient)[-1]
-            torch.bmm(d.mT, features, out=head_slot)
+            with in_float32(ctx.precision):
+                torch.bmm(d.mT, features, out=head_slot)
             torch.sum(d.mT, 2, keepdim=True, out=bias_slot)
             gradient[:, flat.shape[1] - layout.lengths[-1] :].zero_()
         rows = weights[0][0].split_with_sizes([x.shape[-1] for x in inputs], 1)
@@ -77,14 +79,12 @@ def _to_input(x: Tensor, weight: Tensor, slope: Tensor) -> Tensor:
     return each if len(each) == len(x) else each.unflatten(0, (len(x), -1)).sum(1)
 
 
-def _differentiable_backward(
-    ctx: Any, d: Tensor, saved: list[Tensor], dtype: torch.dtype
-) -> list[Tensor | None]:
+def _differentiable_backward(ctx: Any, d: Tensor, saved: list[Tensor]) -> list[Tensor | None]:
     """For a loss that holds a gradient, such as a gradient penalty: autograd repeats the forward pass."""
     # As views they are nodes of their own, so one input's gradient does not flow on through another.
     flat, *inputs = arguments = [tensor.view_as(tensor) for tensor in saved]
     needs = ctx.needs_input_grad[2:]
-    y = layers.forward(inputs, flat, ctx.layout, dtype)
+    y = layers.forward(inputs, flat, ctx.layout, ctx.precision)
     wanted = [tensor for tensor, needed in zip(arguments, needs, strict=True) if needed]
     found = iter(torch.autograd.grad(y, wanted, d, create_graph=True))
     return [next(found) if needed else None for needed in needs]

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from o2o.nn.precision import product
+from o2o.nn.precision import hidden_dtype, in_float32, product
 
 Activation = Literal["relu", "elu", "gelu", "silu", "mish", "tanh"]
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -73,10 +73,10 @@ def join(inputs: Sequence[Tensor], networks: int) -> Tensor:
     return (torch.cat(each, -1) if len(each) > 1 else each[0]).flatten(0, 1)
 
 
-def forward(inputs: Sequence[Tensor], flat: Tensor, layout: Layout, dtype: torch.dtype) -> Tensor:
-    """`[N, B, out]`, in operators that autograd and exporters know. The hidden layers compute in `dtype`."""
+def forward(inputs: Sequence[Tensor], flat: Tensor, layout: Layout, precision: str | None) -> Tensor:
+    """`[N, B, out]`, in operators that autograd and exporters know."""
     *hidden, (head, head_bias) = layout.split(flat)
-    x = join(inputs, flat.shape[0])
+    x, dtype = join(inputs, flat.shape[0]), hidden_dtype(precision, flat)
     for weight, bias, *norm in hidden:
         if dtype == flat.dtype:
             x = torch.baddbmm(bias, x, weight)
@@ -86,4 +86,5 @@ def forward(inputs: Sequence[Tensor], flat: Tensor, layout: Layout, dtype: torch
             gain, shift = norm
             x = torch.addcmul(shift, functional.layer_norm(x, x.shape[-1:]), gain)
         x = ACTIVATIONS[layout.activation](x)
-    return torch.baddbmm(head_bias, head, x.mT).mT.contiguous()
+    with in_float32(precision):
+        return torch.baddbmm(head_bias, head, x.mT).mT.contiguous()

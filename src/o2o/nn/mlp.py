@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from o2o.errors import O2OError
 from o2o.nn import backprop, layers
 from o2o.nn.layers import Activation
-from o2o.nn.precision import hidden_dtype
+from o2o.nn.precision import update_precision
 
 Init = Literal["torch", "orthogonal", "xavier"]
 
@@ -84,12 +84,12 @@ class MLP(nn.Module):
         """Several inputs are put side by side. `weights` stands in for `self.weights`, or part of it."""
         inputs = [x] if isinstance(x, Tensor) else x
         weights = self.weights if weights is None else weights
-        flat, dtype = weights.flatten(0, 1), hidden_dtype.get()
+        flat, precision = weights.flatten(0, 1), update_precision.get()
         # Acting takes the general path, so that a policy acts alike in training, once saved and as an export.
-        if (dtype or torch.is_grad_enabled()) and backprop.applies_to(self.layout):
-            y = backprop.Backprop.apply(self.layout, dtype or flat.dtype, flat, *inputs)
+        if (precision or torch.is_grad_enabled()) and backprop.applies_to(self.layout):
+            y = backprop.Backprop.apply(self.layout, precision, flat, *inputs)
         else:
-            y = layers.forward(inputs, flat, self.layout, dtype or flat.dtype)
+            y = layers.forward(inputs, flat, self.layout, precision)
         return y.view(*weights.shape[:2], *y.shape[1:])
 
 

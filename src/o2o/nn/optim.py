@@ -58,7 +58,7 @@ class Adam(nn.Module):
             lr = self.lr if lr_scale is None else self.lr * lr_scale
             if self.max_grad_norm is not None:
                 gradients = _clipped(gradients, self.max_grad_norm)
-            groups = []
+            groups: list[tuple[Tensor, ...]] = []
             for i, (weights, gradient) in enumerate(zip(self.targets, gradients, strict=True)):
                 if self.weight_decay and self.decoupled_weight_decay:
                     weights.mul_(1 - lr * self.weight_decay)
@@ -70,7 +70,7 @@ class Adam(nn.Module):
             # torch.optim.Adam costs seconds of imports, and the kernel behind its fused=True is private.
             (self._fused if hasattr(torch, "_fused_adam_") else self._unfused)(groups, lr)
 
-    def _fused(self, groups: list[tuple[Tensor, Tensor, Tensor, Tensor]], lr: float | Tensor) -> None:
+    def _fused(self, groups: list[tuple[Tensor, ...]], lr: float | Tensor) -> None:
         pieces = _spread(groups) if self.count.is_cuda else groups
         weights, gradients, means, squares = map(list, zip(*pieces, strict=True))
         torch._fused_adam_(
@@ -84,7 +84,7 @@ class Adam(nn.Module):
             maximize=False,
         )
 
-    def _unfused(self, groups: list[tuple[Tensor, Tensor, Tensor, Tensor]], lr: float | Tensor) -> None:
+    def _unfused(self, groups: list[tuple[Tensor, ...]], lr: float | Tensor) -> None:
         first, second = self.betas
         for weights, gradient, mean, square in groups:
             mean.lerp_(gradient, 1 - first)
@@ -93,7 +93,7 @@ class Adam(nn.Module):
             weights.sub_(lr / (1 - first**self.count) * mean / spread)
 
 
-def _spread(groups: list[tuple[Tensor, Tensor, Tensor, Tensor]]) -> list[tuple[Tensor, ...]]:
+def _spread(groups: list[tuple[Tensor, ...]]) -> list[tuple[Tensor, ...]]:
     """CUDA's kernel gives one block of threads to each tensor, or to each 65,536 numbers of a larger one.
 
     So a small group's flat tensor would leave most of a GPU idle. Its pieces get a block each.
@@ -128,4 +128,4 @@ def polyak(target: nn.Module, network: nn.Module, tau: float) -> None:
 
 def cosine_decay(step: Tensor, horizon: int) -> Tensor:
     """From 1 at step 0 down to 0 at `horizon`, where it stays."""
-    return 0.5 * (1 + torch.cos(math.pi * (step / horizon).clamp(max=1)))
+    return (step.clamp(max=horizon) * (math.pi / 2 / horizon)).cos().square()  # (1 + cos 2x) / 2

@@ -5,10 +5,15 @@ The densities are written out because `torch.distributions` reads its arguments 
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import hardtanh
 
+from o2o.nn.layers import Activation
 from o2o.nn.mlp import MLP, Init, Spec, Vector
 
 
@@ -17,56 +22,165 @@ def _log_normal(z: Tensor, log_std: Tensor) -> Tensor:
     return -0.5 * z.square() - log_std - 0.5 * math.log(2 * math.pi)
 
 
-class DeterministicPolicy(nn.Module):
-    """π(s) = tanh(MLP(s))."""
+class _LogDensity(torch.autograd.Function):
+    """`_log_normal`, summed over the action. Its gradients take a third of the kernels that autograd's do."""
 
-    def __init__(self, spec: Spec, hidden: Sequence[int]) -> None:
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, mean: Tensor, log_std: Tensor) -> Tensor:
+        ctx.save_for_backward(x, mean, log_std)
+        z = (x - mean) / log_std.exp()
+        return -0.5 * math.log(2 * math.pi) * z.shape[-1] - log_std.addcmul(z, z, value=0.5).sum(-1)
+
+    @staticmethod
+    def backward(ctx: Any, d: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
+        x, mean, log_std = ctx.saved_tensors
+        z = (x - mean) / log_std.exp()  # again, so that it can be differentiated; a capture computes it once
+        dz = d[..., None] * z
+        to_mean, to_log_std = dz / log_std.exp(), dz * z - d[..., None]
+        return -to_mean if ctx.needs_input_grad[0] else None, to_mean, to_log_std
+
+
+class Policy(nn.Module):
+    """What the three kinds share: the first `act_dim` outputs of `net` give the mean action.
+
+    `tanh_mean` says how. A tanh keeps it within ±1; without one it is clipped.
+    """
+
+    net: MLP
+    tanh_mean: bool
+
+    def __init__(self, spec: Spec, tanh_mean: bool) -> None:
         super().__init__()
-        self.net = MLP(spec, [spec.obs_dim, *hidden, spec.act_dim])
+        self.act_dim, self.tanh_mean = spec.act_dim, tanh_mean
 
-    def forward(self, obs: Tensor) -> Tensor:
-        return self.net(obs).squeeze(1).tanh()
+    def fixed_log_std(self) -> Tensor | None:
+        """`[M, act_dim]`, if the policy has a spread that does not depend on the state."""
+        return None
+
+    def set_log_std(self, log_std: Tensor | float) -> None:
+        """Give it this spread in every state, if it has one."""
+
+    @torch.no_grad()
+    def copy_from(self, other: "Policy", log_std: float) -> bool:
+        """Take the mean of another kind of policy, and its spread or else `log_std`, if the sizes allow."""
+        ours, theirs = self.net.layout, other.net.layout
+        if replace(ours, sizes=ours.sizes[:-1]) != replace(theirs, sizes=theirs.sizes[:-1]):
+            return False
+        (*hidden, head), (*their_hidden, their_head) = (
+            p.net.layout.split(p.net.weights[:, 0]) for p in (self, other)
+        )
+        for new, old in zip(chain(*hidden), chain(*their_hidden), strict=True):
+            new.copy_(old)
+        for new, old in zip(head, their_head, strict=True):
+            new[:, : self.act_dim] = old[:, : self.act_dim]
+        spread = other.fixed_log_std()
+        self.set_log_std(log_std if spread is None else spread)
+        return True
 
 
-class GaussianPolicy(nn.Module):
-    """N(mean(s), σ²) with a σ that does not depend on the state. Calling it gives the mean."""
+class DeterministicPolicy(Policy):
+    """π(s) = tanh(MLP(s)).
+
+    Args:
+        spec: The agent's.
+        hidden: The widths of the hidden layers.
+        tanh_mean: False clips the action to ±1 instead.
+        activation: As in `MLP`.
+    """
 
     def __init__(
-        self, spec: Spec, hidden: Sequence[int], *, tanh_mean: bool, min_log_std: float, init: Init = "torch"
+        self, spec: Spec, hidden: Sequence[int], *, tanh_mean: bool = True, activation: Activation = "relu"
     ) -> None:
-        super().__init__()
-        self.net = MLP(spec, [spec.obs_dim, *hidden, spec.act_dim], init=init)
+        super().__init__(spec, tanh_mean)
+        self.net = MLP(spec, [spec.obs_dim, *hidden, spec.act_dim], activation=activation)
+
+    def forward(self, obs: Tensor) -> Tensor:
+        mean = self.net(obs).squeeze(1)
+        return mean.tanh() if self.tanh_mean else mean.clamp(-1, 1)
+
+
+class GaussianPolicy(Policy):
+    """N(mean(s), σ²) with a σ that does not depend on the state. Calling it gives the mean.
+
+    Args:
+        spec: The agent's.
+        hidden: The widths of the hidden layers.
+        tanh_mean: Whether the mean goes through a tanh. If not, the agent clips its actions.
+        min_log_std: The floor of log σ, whose ceiling is 2.
+        init, activation: As in `MLP`.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        hidden: Sequence[int],
+        *,
+        tanh_mean: bool,
+        min_log_std: float,
+        init: Init = "torch",
+        activation: Activation = "relu",
+    ) -> None:
+        super().__init__(spec, tanh_mean)
+        self.net = MLP(spec, [spec.obs_dim, *hidden, spec.act_dim], init=init, activation=activation)
         self.raw_log_std = Vector(spec, spec.act_dim)
-        self.tanh_mean, self.min_log_std = tanh_mean, min_log_std
+        self.min_log_std = min_log_std
 
     def forward(self, obs: Tensor) -> Tensor:
         mean = self.net(obs).squeeze(1)
         return mean.tanh() if self.tanh_mean else mean
 
+    def fixed_log_std(self) -> Tensor:
+        return self.log_std()[:, 0]
+
+    def set_log_std(self, log_std: Tensor | float) -> None:
+        self.raw_log_std()[:] = log_std
+
     def log_std(self) -> Tensor:
-        return self.raw_log_std().clamp(self.min_log_std, 2)[:, None]  # [M, 1, act_dim]
+        return hardtanh(self.raw_log_std(), self.min_log_std, 2)[:, None]  # [M, 1, act_dim]
 
     def sample(self, mean: Tensor, noise: Tensor) -> Tensor:
         return mean + self.log_std().exp() * noise
 
     def log_prob(self, mean: Tensor, actions: Tensor) -> Tensor:
-        log_std = self.log_std()
-        return _log_normal((actions - mean) / log_std.exp(), log_std).sum(-1)
+        """The `[M, B]` log-density of `actions`."""
+        return _LogDensity.apply(actions, mean, self.log_std())
 
 
-class SquashedGaussianPolicy(nn.Module):
-    """a = tanh(u) with u ~ N(mean(s), σ(s)²). Calling it gives tanh of the mean."""
+class SquashedGaussianPolicy(Policy):
+    """a = tanh(u) with u ~ N(mean(s), σ(s)²). Calling it gives tanh of the mean.
 
-    def __init__(self, spec: Spec, hidden: Sequence[int], init: Init = "torch") -> None:
-        super().__init__()
-        self.net = MLP(spec, [spec.obs_dim, *hidden, 2 * spec.act_dim], init=init)
+    Args:
+        spec: The agent's.
+        hidden: The widths of the hidden layers.
+        init, activation: As in `MLP`.
+        tanh_mean: False lets the network give the action itself, clipped, whose atanh is then the mean.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        hidden: Sequence[int],
+        init: Init = "torch",
+        *,
+        tanh_mean: bool = True,
+        activation: Activation = "relu",
+    ) -> None:
+        super().__init__(spec, tanh_mean)
+        self.net = MLP(spec, [spec.obs_dim, *hidden, 2 * spec.act_dim], init=init, activation=activation)
 
     def forward(self, obs: Tensor) -> Tensor:
-        return self.net(obs).squeeze(1).chunk(2, -1)[0].tanh()
+        output = self.net(obs).squeeze(1).chunk(2, -1)[0]
+        return output.tanh() if self.tanh_mean else output.clamp(-1, 1)
+
+    def set_log_std(self, log_std: Tensor | float) -> None:
+        weight, bias = self.net.layout.split(self.net.weights[:, 0])[-1]
+        weight[:, self.act_dim :], bias[:, self.act_dim :, 0] = 0, log_std
 
     def sample(self, obs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """A reparameterised action and its `[M, B]` log-density."""
         mean, log_std = self.net(obs).squeeze(1).chunk(2, -1)
+        if not self.tanh_mean:
+            mean = mean.clamp(-0.999, 0.999).atanh()
         log_std = log_std.clamp(-20, 2)
         u = torch.addcmul(mean, log_std.exp(), noise)
         # log(1 − tanh²u), finite for any u. torch's softplus would round by a member's place in the group.

@@ -1,4 +1,4 @@
-"""The number type of the hidden layers during an update. Weights, heads and acting stay in float32."""
+"""The precision of the hidden layers during an update. Weights, heads and acting stay in float32."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,16 +8,33 @@ from functools import cache
 import torch
 from torch import Tensor
 
-hidden_dtype: ContextVar[torch.dtype | None] = ContextVar("hidden_dtype", default=None)  # None: no update
+update_precision: ContextVar[str | None] = ContextVar("update_precision", default=None)  # None: no update
 
 
 @contextmanager
-def updating_in(dtype: torch.dtype) -> Iterator[None]:
-    token = hidden_dtype.set(dtype)
+def updating_in(precision: str) -> Iterator[None]:
+    token = update_precision.set(precision)
     try:
         yield
     finally:
-        hidden_dtype.reset(token)
+        update_precision.reset(token)
+
+
+def hidden_dtype(precision: str | None, weights: Tensor) -> torch.dtype:
+    return torch.bfloat16 if precision == "bf16" else weights.dtype
+
+
+@contextmanager
+def in_float32(precision: str | None) -> Iterator[None]:
+    """For a head's products. Under `tf32` the engine has allowed TF32 for all others."""
+    if precision != "tf32":
+        yield
+        return
+    before, torch.backends.cuda.matmul.allow_tf32 = torch.backends.cuda.matmul.allow_tf32, False
+    try:
+        yield
+    finally:
+        torch.backends.cuda.matmul.allow_tf32 = before
 
 
 @cache

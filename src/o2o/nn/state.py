@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from o2o.errors import O2OError
+from o2o.nn.stacked import Stacked
 
 State = dict[str, Tensor]
 
@@ -31,8 +32,29 @@ def under(prefix: str, state: Mapping[str, Tensor]) -> State:
     return {name.removeprefix(f"{prefix}."): v for name, v in state.items() if name.startswith(f"{prefix}.")}
 
 
+def check_members(module: nn.Module, members: int) -> None:
+    """Refuse state that is not one entry for each member, of which a checkpoint would keep only a slice."""
+    owner = type(module).__name__
+    stacked = {id(part) for each in module.modules() if isinstance(each, Stacked) for part in each.modules()}
+    for name, part in module.named_modules():
+        is_layer = any(kind.__module__.startswith("torch.nn.") for kind in type(part).__mro__[:-2])
+        is_container = isinstance(part, nn.ParameterList | nn.ParameterDict)
+        if is_layer and not is_container and id(part) not in stacked and list(part.parameters(False)):
+            raise O2OError(
+                f"{owner}.{name} is a plain {type(part).__name__}, which all members would share. Build its "
+                "network as o2o.nn.Stacked(spec, make), where make() returns one copy, or use o2o.nn.MLP."
+            )
+    for name, value in module.state_dict(keep_vars=True).items():
+        if value.shape[:1] != (members,) and (value.ndim or (value.requires_grad and members > 1)):
+            raise O2OError(
+                f"{owner}.{name} is {list(value.shape)} for M = {members} members: it must lead with M. "
+                "Use o2o.nn.Stacked for a network, o2o.nn.Vector for free parameters, and a buffer with "
+                "persistent=False for a constant."
+            )
+
+
 def restore(module: nn.Module, state: Mapping[str, Tensor]) -> None:
-    """Copy `state` into `module` in place, so that captured graphs see it. Other entries are ignored."""
+    """Copy `state` into `module` in place, by name. Names that `module` lacks are ignored."""
     for name, value in module.state_dict().items():
         if name not in state:
             raise O2OError(f"the saved weights have no {name}")

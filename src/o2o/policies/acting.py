@@ -1,24 +1,24 @@
-"""From the simulator's states to the agent's actions, for exploration and for evaluation."""
+"""From the simulators' states to an agent's actions, for exploring and for evaluating."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from o2o.agents.base import Agent
 from o2o.engine import Engine
-from o2o.envs.pool import Pool
 from o2o.replay.scaling import Scaling
 
 
-class Actor:
-    """Acts in `slots` environments for each member, with one wait for the device."""
+class BatchedPolicy:
+    """Acts in `slots` simulators for each member at once."""
 
     def __init__(
         self, agent: Agent, scalings: Sequence[Scaling], engine: Engine, slots: int, explore: bool
     ) -> None:
-        self.agent, self.explore = agent, explore
+        self.agent, self.engine, self.explore = agent, engine, explore
         self.mean = np.stack([scaling.obs_mean for scaling in scalings])[:, None]
         self.std = np.stack([scaling.obs_std for scaling in scalings])[:, None]
         self.obs, self.noise, self.actions = (
@@ -28,29 +28,27 @@ class Actor:
         self._act = engine.repeatable(self._work)
 
     def _work(self) -> None:
-        with torch.no_grad():
+        with torch.no_grad(), not_training(self.agent):
             self.actions.copy_(self.agent.act(self.obs, self.noise, self.explore))
 
-    def __call__(self, obs: np.ndarray, noise: Tensor | None = None) -> np.ndarray:
-        """`[M·slots, obs_dim]` raw states to `[M·slots, act_dim]` actions."""
+    def start(self, obs: np.ndarray, noise: Tensor | None = None) -> Callable[[], np.ndarray]:
+        """Queue the work for `[M·slots, obs_dim]` raw states. Calling the result waits for their actions."""
         scaled = (obs.reshape(self.obs.shape) - self.mean) / self.std
         self.obs.copy_(torch.from_numpy(scaled), non_blocking=True)
         if noise is not None:
             self.noise.copy_(noise, non_blocking=True)
         self._act()
-        return self.actions.to("cpu", copy=True).numpy().reshape(len(obs), -1)
+        return self.engine.download(self.actions.flatten(0, 1))
 
 
-def evaluate(actor: Actor, pool: Pool) -> np.ndarray:
-    """The return of each slot's first episode; NaN where the policy gave an action that is no number."""
-    pool.reset()
-    returns, active = np.zeros(len(pool.obs)), np.ones(len(pool.obs), bool)
-    while active.any():
-        actions = actor(pool.obs)
-        broken = active & ~np.isfinite(actions).all(1)
-        returns[broken], active[broken] = np.nan, False
-        pool.send(actions, active)
-        step = pool.receive()
-        returns[step.done] = step.returns[step.done]
-        active &= ~step.done
-    return returns
+@contextmanager
+def not_training(agent: nn.Module) -> Iterator[None]:
+    """So that a batch norm uses its running statistics, and leaves them alone."""
+    training = [module for module in agent.modules() if module.training]
+    for module in training:
+        vars(module)["training"] = False
+    try:
+        yield
+    finally:
+        for module in training:
+            vars(module)["training"] = True

@@ -61,14 +61,13 @@ class Controller(nn.Module):
         for name, _ in list(agent.named_children()):
             if agent.acting is not None and name not in agent.acting:
                 delattr(agent, name)
-        self.agent = agent.requires_grad_(False)
+        self.agent = agent.requires_grad_(False).eval()
         for name in ("obs_mean", "obs_std"):
             self.register_buffer(name, torch.zeros(obs_dim))
         for name in ("low", "high"):
             self.register_buffer(name, torch.zeros(agent.act_dim))
 
-    def forward(self, obs: Tensor, noise: Tensor | None = None) -> Tensor:
-        explore = noise is not None
+    def forward(self, obs: Tensor, noise: Tensor | None = None, explore: bool = False) -> Tensor:
         noise = obs.new_zeros(obs.shape[0], self.agent.act_noise_dim) if noise is None else noise
         unit = self.agent.act(((obs - self.obs_mean) / self.obs_std)[None], noise[None], explore)[0]
         centre, radius = self.low / 2 + self.high / 2, self.high / 2 - self.low / 2
@@ -80,6 +79,7 @@ class Policy:
 
     def __init__(self, controller: Controller, env: EnvSettings) -> None:
         self._controller = controller
+        self._own_rng = np.random.default_rng(0) if controller.agent.samples_in_evaluation else None
         self.env = env
         self.spaces = Spaces(len(controller.obs_mean), controller.low.numpy(), controller.high.numpy())
 
@@ -90,9 +90,11 @@ class Policy:
             raise O2OError(f"This policy takes states of size {self.spaces.obs_dim}, not {obs.shape}.")
         states = torch.from_numpy(obs.reshape(-1, self.spaces.obs_dim))
         size = (len(states), self._controller.agent.act_noise_dim)
-        noise = None if rng is None else torch.from_numpy(rng.standard_normal(size, np.float32))
+        source = rng or self._own_rng
+        noise = None if source is None else torch.from_numpy(source.standard_normal(size, np.float32))
         with torch.no_grad():
-            return self._controller(states, noise).numpy().reshape(*obs.shape[:-1], self.spaces.act_dim)
+            actions = self._controller(states, noise, explore=rng is not None)
+        return actions.numpy().reshape(*obs.shape[:-1], self.spaces.act_dim)
 
 
 def save_policy(

@@ -1,1 +1,19 @@
 """What lives on the device: buffers, samplers, scaling and n-step returns."""
+
+from o2o.replay.batch import Batch, PathBatch
+from o2o.replay.buffers import Replay
+from o2o.replay.priorities import Priorities
+from o2o.replay.samplers import DRB, Coin, Mix, Prioritized, Sampler, Uniform
+
+__all__ = [
+    "DRB",
+    "Batch",
+    "Coin",
+    "Mix",
+    "PathBatch",
+    "Priorities",
+    "Prioritized",
+    "Replay",
+    "Sampler",
+    "Uniform",
+]

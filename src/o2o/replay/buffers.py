@@ -1,33 +1,18 @@
 """Transitions on the device: each dataset once, and a ring of online rows for each member."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from o2o.data.episodes import jumps
 from o2o.data.transitions import Transitions
 from o2o.envs.spaces import Spaces
+from o2o.replay.batch import Batch, PathBatch
+from o2o.replay.extras import Asked, OnlineExtras
 from o2o.replay.scaling import Scaling
-
-
-@dataclass(frozen=True)
-class Batch:
-    """B scaled transitions for each of M members."""
-
-    obs: Tensor  # [M, B, obs_dim]
-    actions: Tensor  # [M, B, act_dim], in units where the task's bounds are -1 and 1
-    rewards: Tensor  # [M, B]
-    next_obs: Tensor  # [M, B, obs_dim]
-    terminals: Tensor  # [M, B]; 1 after a fall, 0 at a time limit
-    offline: Tensor  # [M, B] bool; whether the row is from the dataset
-    step: Tensor  # 0-d int64; the step of the phase, counted from 0 at its first update
-
-
-@dataclass(frozen=True)
-class PathBatch(Batch):
-    paths: Batch  # each row and the n − 1 that are stored after it, as `[M, B, n, ...]`
 
 
 def as_rows(
@@ -46,9 +31,17 @@ def as_rows(
 
 
 class Datasets:
-    """The rows of a group's datasets, end to end in one tensor."""
+    """The rows of a group's datasets, end to end in one tensor.
 
-    def __init__(self, datasets: Sequence[tuple[Transitions, Spaces]], device: torch.device) -> None:
+    `ends` mark each dataset's last rows of episodes. Without them, an episode ends at a fall or a jump.
+    """
+
+    def __init__(
+        self,
+        datasets: Sequence[tuple[Transitions, Spaces]],
+        device: torch.device,
+        ends: Sequence[np.ndarray] | None = None,
+    ) -> None:
         self.sizes = [len(rows) for rows, _ in datasets]
         self.starts = [sum(self.sizes[:i]) for i in range(len(datasets))]
         spaces = datasets[0][1]
@@ -58,84 +51,149 @@ class Datasets:
             into = table[start : start + len(rows)]
             as_rows(rows.obs, actions, rows.rewards, rows.next_obs, rows.terminals, out=into)
         self.table = torch.from_numpy(table).to(device)
+        self.ends = np.concatenate(ends or [r.terminals | jumps(r.obs, r.next_obs) for r, _ in datasets])
+        self.ends[np.cumsum(self.sizes) - 1] = True
 
 
 class Replay:
-    """What the members of one phase sample from. Member m uses dataset `which[m]` of `datasets`."""
+    """The rows that the members of one phase learn from. The trainer makes it, and a sampler reads it.
+
+    A member's rows are numbered: first its dataset's, from 0, then the slots of its ring of online rows.
+
+    Attributes:
+        offline_size: `[M, 1]`; the rows of each member's dataset.
+        online_size: 0-d; the online rows that each member holds.
+        capacity: The most online rows that a member holds. After that the oldest is overwritten.
+        most_rows: One more than the highest number that a row of any member can have.
+    """
 
     def __init__(
         self,
         datasets: Datasets | None,
-        which: Sequence[int],
+        which: Sequence[int],  # each member's dataset
         scalings: Sequence[Scaling],
         act_dim: int,
         capacity: int,
         device: torch.device,
+        asked: Asked | None = None,
     ) -> None:
         members, obs_dim = len(scalings), len(scalings[0].obs_mean)
-        self.widths = [obs_dim, act_dim, 1, obs_dim, 1]
+        asked = asked or Asked()
+        self.obs_dim, self.act_dim, self.device, self.asked = obs_dim, act_dim, device, asked
+        self._widths = {"obs": obs_dim, "actions": act_dim, "rewards": 1, "next_obs": obs_dim, "terminals": 1}
+        sizes = [datasets.sizes[i] if datasets else 0 for i in which]
         self.table = datasets.table if datasets else None
         self.starts = torch.tensor([[datasets.starts[i] if datasets else 0] for i in which], device=device)
-        self.offline_size = torch.tensor(
-            [[datasets.sizes[i] if datasets else 0] for i in which], device=device
-        )
+        self.offline_size = torch.tensor(sizes, device=device)[:, None]
 
-        self.capacity = capacity
-        self.ring = torch.zeros(members, capacity, sum(self.widths), device=device)
+        self.capacity, self.most_rows = capacity, max(sizes) + capacity
+        self.ring = torch.zeros(members, capacity, sum(self._widths.values()), device=device)
         self.ring_starts = torch.arange(members, device=device)[:, None] * capacity
         self.added = 0
         self.online_size = torch.zeros((), dtype=torch.int64, device=device)
 
-        zeros, ones = np.zeros(act_dim), np.ones(act_dim)
-        shift = [np.r_[s.obs_mean, zeros, 0, s.obs_mean, 0] for s in scalings]
-        scale = [np.r_[s.obs_std, ones, 1 / s.reward_scale, s.obs_std, 1] for s in scalings]
-        self.shift = torch.tensor(np.array(shift), dtype=torch.float32, device=device)[:, None]
-        self.scale = torch.tensor(np.array(scale), dtype=torch.float32, device=device)[:, None]
+        self._tables, self._rings = [datasets.table] if datasets else [], [self.ring]
+        self._extras = OnlineExtras(asked, act_dim, members, capacity, device) if asked.extras else None
+        if self._extras:
+            self._rings.append(self._extras.ring)
+            if datasets:
+                actions, rewards = (
+                    column.cpu().numpy() for column in self._actions_and_rewards(datasets.table)
+                )
+                self._tables.append(
+                    torch.from_numpy(asked.of_episodes(actions, rewards, datasets.ends)).to(device)
+                )
+            self._widths |= self._extras.widths
+
+        def by_column(values: Sequence[Mapping[str, object]], otherwise: float) -> Tensor:
+            rows = [[np.full(n, v.get(name, otherwise)) for name, n in self._widths.items()] for v in values]
+            return torch.tensor(np.array(list(map(np.concatenate, rows)), np.float32), device=device)[:, None]
+
+        self.shift = by_column([dict.fromkeys(["obs", "next_obs"], s.obs_mean) for s in scalings], 0)
+        stds = [dict.fromkeys(["obs", "next_obs"], s.obs_std) for s in scalings]
+        rewards_over = [dict.fromkeys(["rewards", "returns_to_go"], 1 / s.reward_scale) for s in scalings]
+        self.scale = by_column([{**a, **b} for a, b in zip(stds, rewards_over, strict=True)], 1)
+
+    def _actions_and_rewards(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        rewards = self.obs_dim + self.act_dim
+        return rows[:, self.obs_dim : rewards], rows[:, rewards]
 
     def add(self, rows: np.ndarray) -> None:
         """Store one of `as_rows`' rows for each member, over the oldest once the ring is full."""
-        self.ring[:, self.added % self.capacity].copy_(torch.from_numpy(rows), non_blocking=True)
+        slot = self.added % self.capacity
+        self.ring[:, slot].copy_(torch.from_numpy(rows), non_blocking=True)
+        if self._extras:
+            self._extras.add(slot, self._actions_and_rewards(self.ring[:, slot])[0])
         self._count(self.added + 1)
 
-    def online_rows(self, member: int) -> Tensor:
-        return self.ring[member, : self.added].cpu()
+    def end_episode(self, member: int) -> None:
+        """The member's newest row was its episode's last."""
+        if self._extras:
+            self._extras.end_episode(member, self.added, *self._actions_and_rewards(self.ring[member]))
 
-    def restore(self, rows: Sequence[Tensor], added: int) -> None:
-        for ring, saved in zip(self.ring, rows, strict=True):
-            ring[: len(saved)] = saved
+    def newest_rows(self) -> Tensor:
+        """The `[M, 1]` numbers of the rows that were stored last."""
+        return self.offline_size + (self.added - 1) % self.capacity
+
+    def state(self, member: int) -> dict[str, Tensor]:
+        """A copy of the member's online rows."""
+        rings = zip(("online_rows", "online_extras"), self._rings, strict=False)
+        return {name: ring[member, : self.added].to("cpu", copy=True) for name, ring in rings}
+
+    def restore(self, states: Sequence[Mapping[str, Tensor]], added: int) -> None:
+        for name, rings in zip(("online_rows", "online_extras"), self._rings, strict=False):
+            for ring, state in zip(rings, states, strict=True):
+                ring[: len(state[name])] = state[name]
         self._count(added)
 
     def _count(self, added: int) -> None:
         self.added = added
         self.online_size.fill_(min(added, self.capacity))
 
-    def sample(self, offline: Tensor, draws: Tensor, step: Tensor, path_length: int = 1) -> Batch:
-        """Rows from the dataset where `offline`, else online ones. `draws` are `[M, B]` large integers."""
-        if path_length == 1:
-            return self._gather(offline, draws, step)
-        draws = draws[..., None] + torch.arange(path_length, device=draws.device)
-        paths = self._gather(offline[..., None].expand_as(draws), draws, step)
-        columns = paths.obs, paths.actions, paths.rewards, paths.next_obs, paths.terminals, paths.offline
-        obs, actions, rewards, next_obs, terminals, offline = (column[:, :, 0] for column in columns)
-        return PathBatch(obs, actions, rewards, next_obs, terminals, offline, step, paths)
+    def sample(self, offline: Tensor, draws: Tensor, step: Tensor) -> Batch:
+        """Dataset rows where the `[M, B]` mask `offline` is set, else online ones; at `draws` modulo size."""
+        return self.sample_several(offline[None], draws[None], step[None])[0]
 
-    def _gather(self, offline: Tensor, draws: Tensor, step: Tensor) -> Batch:
-        shape, draws = draws.shape, draws.flatten(1)
-        if self.table is None:
-            rows, offline = self._online(draws), torch.zeros_like(offline)
-        elif self.capacity == 0:
-            rows, offline = self._offline(draws), torch.ones_like(offline)
+    def take(self, rows: Tensor, step: Tensor, weights: Tensor | None = None) -> Batch:
+        """The rows with these `[M, B]` numbers, and the weights that their losses should get."""
+        offline = rows < self.offline_size
+        batch = self.sample(offline, torch.where(offline, rows, rows - self.offline_size), step)
+        given = {"rows": rows} | ({} if weights is None else {"weights": weights})
+        return replace(batch, extras={**batch.extras, **given})
+
+    def sample_several(self, offline: Tensor, draws: Tensor, steps: Tensor) -> list[Batch]:
+        """`sample` for each entry of the first axis, with the kernels of one."""
+        n = self.asked.path_length
+        if not self._tables or not self.capacity:
+            offline = torch.full_like(offline, bool(self._tables))
         else:
             offline = offline | (self.online_size == 0)
-            rows = torch.where(offline.flatten()[:, None], self._offline(draws), self._online(draws))
-        rows = rows.view(*draws.shape, -1).sub_(self.shift).div_(self.scale).view(*shape, -1)
-        obs, actions, rewards, next_obs, terminals = rows.split_with_sizes(self.widths, -1)
-        return Batch(obs, actions, rewards.squeeze(-1), next_obs, terminals.squeeze(-1), offline, step)
+        if n == 1:
+            return list(map(self._batch, self._gather(offline, draws), offline, steps))
+        draws = draws[..., None] + torch.arange(n, device=draws.device)
+        along = offline[..., None].expand_as(draws)
+        paths = self._gather(along.flatten(2), draws.flatten(2)).unflatten(2, (-1, n))
+        firsts = map(self._batch, paths[:, :, :, 0], offline, steps)
+        wholes = map(self._batch, paths, along, steps)
+        return [PathBatch(**vars(first), paths=whole) for first, whole in zip(firsts, wholes, strict=True)]
 
-    def _offline(self, draws: Tensor) -> Tensor:
-        assert self.table is not None
-        return self.table.index_select(0, (self.starts + draws % self.offline_size).flatten())
+    def _gather(self, offline: Tensor, draws: Tensor) -> Tensor:
+        """`[L, M, K]` draws to scaled `[L, M, K, width]` rows."""
 
-    def _online(self, draws: Tensor) -> Tensor:
-        index = self.ring_starts + draws % self.online_size.clamp(min=1)
-        return self.ring.flatten(0, 1).index_select(0, index.flatten())
+        def read(tables: Sequence[Tensor], index: Tensor) -> Tensor:
+            parts = [table.flatten(0, -2).index_select(0, index.flatten()) for table in tables]
+            return (torch.cat(parts, 1) if len(parts) > 1 else parts[0]).view(*draws.shape, -1)
+
+        found = [read(self._tables, self.starts + draws % self.offline_size)] if self._tables else []
+        if self.capacity:
+            found.append(read(self._rings, self.ring_starts + draws % self.online_size.clamp(min=1)))
+        rows = torch.where(offline[..., None], found[0], found[1]) if len(found) > 1 else found[0]
+        return rows.sub_(self.shift).div_(self.scale)
+
+    def _batch(self, rows: Tensor, offline: Tensor, step: Tensor) -> Batch:
+        parts = zip(self._widths, rows.split_with_sizes(list(self._widths.values()), -1), strict=True)
+        columns = {
+            name: part if name.endswith(("obs", "actions")) else part.squeeze(-1) for name, part in parts
+        }
+        obs, actions, rewards, next_obs, terminals = (columns.pop(name) for name in list(columns)[:5])
+        return Batch(obs, actions, rewards, next_obs, terminals, offline, step, extras=columns)

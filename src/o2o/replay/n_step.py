@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from o2o.replay.buffers import Batch, PathBatch
+from o2o.replay.batch import Batch, PathBatch
 
 
 def n_step(batch: Batch, discount: float) -> Batch:

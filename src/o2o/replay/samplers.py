@@ -1,7 +1,7 @@
-"""Samplers: which rows of an online batch come from the dataset, and which from the member's own steps."""
+"""Samplers: which rows an online batch has, from the dataset and from the member's own steps."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
 import torch
@@ -9,25 +9,72 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from o2o import config
+from o2o.nn import Spec
+from o2o.nn.state import State, restore, stack
+from o2o.replay.batch import Batch
 from o2o.replay.buffers import Replay
+from o2o.replay.priorities import Priorities
+
+NO_ERRORS = (
+    "The sampler {} needs each row's error, which {} does not report. "
+    "Set reports_errors, and give the batch to bellman_error or call batch.report_errors."
+)
 
 
 class Sampler(nn.Module):
+    """Override `choose` to pick a buffer for each row, or `sample` to pick the rows themselves.
+
+    It keeps an agent's rules: state is in buffers that lead with M, and nothing is read on the host.
+
+    Args:
+        members: M.
+        cfg: Its checked `Settings`, kept as `self.cfg`.
+    """
+
     class Settings(config.Settings):
         pass
 
-    needs_energy: ClassVar[bool] = False
+    needs_energy: ClassVar[bool] = False  # whether it reads the metric "energy"
+    needs_errors: ClassVar[bool] = False  # whether `observe_errors` is to be called
 
     def __init__(self, members: int, cfg: Any) -> None:
         super().__init__()
         self.cfg = cfg
 
+    def prepare(self, spec: Spec, replay: Replay) -> None:
+        """Called once, before any other method, to make what depends on sizes: priorities or networks."""
+
+    def sample(
+        self, draws: Tensor, coins: Tensor, replay: Replay, step: Tensor
+    ) -> tuple[Batch, dict[str, Tensor]]:
+        """A batch and `[M]` metrics, from `[M, B]` large random integers and uniforms in [0, 1)."""
+        offline, metrics = self.choose(coins, replay, step)
+        return replay.sample(offline, draws, step), metrics
+
     def choose(self, coins: Tensor, replay: Replay, step: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """The `[M, B]` mask of dataset rows, and `[M]` metrics. `coins` are `[M, B]` uniforms in [0, 1)."""
+        """The `[M, B]` mask of dataset rows, and `[M]` metrics. Within its buffer, a row is drawn evenly."""
         raise NotImplementedError
+
+    def row_added(self, replay: Replay) -> None:
+        """Called after each member has stored an online row, which `replay.newest_rows()` numbers."""
+
+    def observe_errors(self, batch: Batch, errors: Tensor) -> None:
+        """Called after each update with the `[M, B]` errors of its batch, if `needs_errors`."""
 
     def observe(self, metrics: Mapping[str, Tensor]) -> None:
         """Called with what the agent's update returned."""
+
+    def restore(self, states: Sequence[State]) -> None:
+        """Go on from each member's checkpoint."""
+        # A table of priorities ends in zeros, whose number depends on the group and on `online.steps`.
+        tables = [name for name, part in self.named_modules() if isinstance(part, Priorities)]
+        own = self.state_dict()
+
+        def fitted(name: str, saved: Tensor) -> Tensor:
+            is_table = name.rpartition(".")[0] in tables
+            return nn.functional.pad(saved, (0, own[name].shape[1] - saved.shape[1])) if is_table else saved
+
+        restore(self, stack([{name: fitted(name, saved) for name, saved in each.items()} for each in states]))
 
 
 class Uniform(Sampler):
@@ -57,6 +104,38 @@ class Coin(Sampler):
 
     def choose(self, coins: Tensor, replay: Replay, step: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         return (coins[:, :1] < self.cfg.p_off).expand_as(coins), {}
+
+
+class Prioritized(Sampler):
+    """Prioritised replay (Schaul et al., 2016) over the dataset and the online rows as one buffer."""
+
+    class Settings(Sampler.Settings):
+        exponent: config.Fraction  # a row's priority is max(|error|, floor) to this power: the paper's α
+        floor: config.Positive
+        correction: config.Fraction  # its loss is weighted by priority to minus this power: the paper's β
+
+    needs_errors = True
+    highest: Tensor
+
+    def prepare(self, spec: Spec, replay: Replay) -> None:
+        self.priorities = Priorities(replay)
+        self.register_buffer("highest", torch.ones(spec.members, 1))  # so far; a new row starts with it
+
+    def sample(
+        self, draws: Tensor, coins: Tensor, replay: Replay, step: Tensor
+    ) -> tuple[Batch, dict[str, Tensor]]:
+        rows = self.priorities.draw(draws, coins)
+        drawn = self.priorities.of(rows)
+        weights = (self.cfg.correction * (drawn.amin(1, keepdim=True) / drawn).log()).exp()  # at most 1
+        return replay.take(rows, step, weights), {"priority": drawn.mean(1)}
+
+    def row_added(self, replay: Replay) -> None:
+        self.priorities.set(replay.newest_rows(), self.highest)
+
+    def observe_errors(self, batch: Batch, errors: Tensor) -> None:
+        new = (self.cfg.exponent * errors.abs().clamp(min=self.cfg.floor).log()).exp()
+        self.priorities.set(batch.rows, new)
+        self.highest.copy_(self.highest.maximum(new.amax(1, keepdim=True)))
 
 
 class DRB(Sampler):

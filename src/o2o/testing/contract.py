@@ -140,7 +140,7 @@ class AgentContract:
         rig.learner.take_metrics()
         resumed = Rig(self.run, phase, done=rig.learner.done)
         restore(resumed.parts, stack([member_of(rig.parts, m) for m in range(3)]))
-        resumed.replay.restore([rig.replay.online_rows(m) for m in range(3)], rig.replay.added)
+        resumed.replay.restore([rig.replay.state(m) for m in range(3)], rig.replay.added)
         _assert_same(_cycles(resumed, 2).outcome(), _cycles(rig, 2).outcome(), "differs after loading")
 
     def test_evaluation_ignores_noise_and_keeps_to_the_bounds(self, phase: str) -> None:

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from o2o.agents.build import build_agent, build_sampler
+from o2o.agents.handover import hand_over
 from o2o.config import RunSettings
 from o2o.data.transitions import Transitions
 from o2o.engine import Engine
 from o2o.envs.spaces import Spaces
-from o2o.policies.acting import Actor
+from o2o.policies.acting import BatchedPolicy
 from o2o.replay.buffers import Datasets, Replay, as_rows
 from o2o.replay.scaling import Scaling
 from o2o.training.learner import Learner
@@ -67,28 +68,25 @@ class Rig:
         self.seeds, self.data, self.poisoned, self.online = seeds, data, poisoned, phase == "online"
         keys, sizes = [(seed, "contract") for seed in seeds], (data.obs_dim, data.act_dim)
         self.agent = build_agent(getattr(run.algo, phase), phase, keys, *sizes)
-        self.sampler = build_sampler(run.algo.sampler if self.online else None, len(seeds))
-        self.parts = nn.ModuleDict({"agent": self.agent, "sampler": self.sampler or nn.Module()})
         if self.online and run.algo.offline is not None:
-            with torch.no_grad():
-                self.agent.load_pretrained(
-                    build_agent(run.algo.offline, "offline", keys, *sizes).state_dict()
-                )
-        for value in self.parts.state_dict().values():
+            hand_over(build_agent(run.algo.offline, "offline", keys, *sizes), self.agent)
+        for value in self.agent.state_dict().values():
             if value.ndim and value.is_floating_point():
                 value[[m for m, seed in enumerate(seeds) if seed in poisoned]] = torch.nan
-        self.parts.to(engine.device)
+        self.agent.to(engine.device)
 
         ones = np.ones(data.act_dim, np.float32)
         self.spaces = Spaces(data.obs_dim, -ones, ones)
         self.scaling = Scaling(np.zeros(data.obs_dim, np.float32), np.ones(data.obs_dim, np.float32), 1.0)
         scalings, datasets = [self.scaling] * len(seeds), None
-        if self.sampler or not self.online:
+        if run.algo.sampler or not self.online:
             datasets = Datasets([(self._draw(seed, ROWS), self.spaces) for seed in seeds], engine.device)
-        capacity = ROWS if self.online else 0
-        self.replay = Replay(datasets, range(len(seeds)), scalings, data.act_dim, capacity, engine.device)
-        while self.online and self.replay.added < ROWS // 4:
-            self._add_row()
+        capacity, which = ROWS if self.online else 0, range(len(seeds))
+        self.replay = Replay(
+            datasets, which, scalings, data.act_dim, capacity, engine.device, self.agent.asks()
+        )
+        self.sampler = build_sampler(run.algo.sampler if self.online else None, keys, self.replay)
+        self.parts = nn.ModuleDict({"agent": self.agent, "sampler": self.sampler or nn.Module()})
         self.learner = Learner(
             self.agent,
             self.sampler,
@@ -100,7 +98,11 @@ class Rig:
             updates_per_step=run.algo.updates_per_step if self.online else 1,
             done=done,
         )
-        self._actors = [Actor(self.agent, scalings, engine, SLOTS, explore) for explore in (False, True)]
+        while self.online and self.replay.added < ROWS // 4:
+            self._add_row()
+        self._policies = [
+            BatchedPolicy(self.agent, scalings, engine, SLOTS, explore) for explore in (False, True)
+        ]
 
     def _draw(self, seed: int, rows: int, *key: int) -> Transitions:
         drawn = self.data.draw(rows, seed, rows, *key)
@@ -110,8 +112,10 @@ class Rig:
         return replace(drawn, **numbers)
 
     def _add_row(self) -> None:
-        rows = [as_rows(**vars(self._draw(seed, 1, self.replay.added))) for seed in self.seeds]
-        self.replay.add(np.concatenate(rows))
+        rows = np.concatenate(
+            [as_rows(**vars(self._draw(seed, 1, self.replay.added))) for seed in self.seeds]
+        )
+        self.learner.store(rows, done=rows[:, -1] != 0, returns=rows[:, 0])
 
     def train(self, calls: int, updates_each: int = 1) -> None:
         for _ in range(calls):
@@ -128,7 +132,7 @@ class Rig:
 
     def act(self, explore: bool, noise_seed: int = 0) -> Tensor:
         obs, noise = self.inputs(noise_seed)
-        actions = self._actors[explore](obs.reshape(-1, self.data.obs_dim), noise)
+        actions = self._policies[explore].start(obs.reshape(-1, self.data.obs_dim), noise)()
         return torch.from_numpy(actions).view(len(self.seeds), SLOTS, -1)
 
     def outcome(self) -> dict[str, Tensor]:

@@ -2,17 +2,20 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from o2o.agents.base import Agent
+from o2o.agents.base import Agent, Metrics, Noise
 from o2o.engine import Engine, Work
 from o2o.engine.random_streams import BLOCK, Key, Stream
+from o2o.errors import O2OError
+from o2o.replay.batch import Batch
 from o2o.replay.buffers import Replay
-from o2o.replay.samplers import Sampler
+from o2o.replay.samplers import NO_ERRORS, Sampler
 from o2o.training.timers import Timers
 
 CHUNK = 10  # updates in one graph; it divides BLOCK, so no graph reads past a block of draws
@@ -47,7 +50,7 @@ class Learner:
         shapes = agent.noise_shapes(batch_size)
         self._noise = {name: stream(f"noise/{name}", shape=shape) for name, shape in shapes.items()}
         self._streams = [self._rows, *self._noise.values(), *([self._coins] if sampler else [])]
-        self._no_choice = torch.zeros(len(keys), batch_size, dtype=torch.bool, device=engine.device)
+        self._members = len(keys)
 
         self._work: dict[tuple[int, int], Work] = {}
         self._sums: dict[int, tuple[list[str], Tensor]] = {}  # for each tick, names and `[names, M]` sums
@@ -69,24 +72,50 @@ class Learner:
             self._counts.update((tick + i) % period for i in range(length))
             self.done += length
 
-    def _updates(self, first_tick: int, length: int) -> None:
-        for i in range(length):
-            self._update((first_tick + i) % self.agent.period)
-
-    def _update(self, tick: int) -> None:
-        slot, step = (self._done % BLOCK)[None], self._done // self.updates_per_step
-        offline, metrics = self._no_choice, dict[str, Tensor]()
-        if self.sampler:
-            offline, metrics = self.sampler.choose(self._coins.at(slot), self.replay, step)
-        batch = self.replay.sample(offline, self._rows.at(slot), step, self.agent.path_length)
-        noise = {name: stream.at(slot) for name, stream in self._noise.items()}
-        metrics |= self.agent.update(batch, noise, tick)
+    def store(self, rows: np.ndarray, done: np.ndarray, returns: np.ndarray) -> None:
+        """Add one row for each member. Where `done`, it ends an episode that had these `returns`."""
+        self.replay.add(rows)
         with torch.no_grad():
             if self.sampler:
-                self.sampler.observe(metrics)
+                self.sampler.row_added(self.replay)
+            if done.any():
+                for member in done.nonzero()[0].tolist():
+                    self.replay.end_episode(member)
+                heard = done, np.where(done, returns, 0).astype(np.float32)
+                self.agent.episode_ended(*(torch.tensor(each, device=self.engine.device) for each in heard))
+
+    def _updates(self, first_tick: int, length: int) -> None:
+        """What does not depend on an earlier update is done for all of them at once."""
+        numbers = (
+            self._done + torch.arange(length, device=self.engine.device) if length > 1 else self._done[None]
+        )
+        slots, steps = numbers % BLOCK, numbers // self.updates_per_step
+        draws, noise = self._rows.at(slots), {name: stream.at(slots) for name, stream in self._noise.items()}
+        if self.sampler:
+            sample, coins = self.sampler.sample, self._coins.at(slots)
+            batches = (sample(draws[i], coins[i], self.replay, steps[i]) for i in range(length))
+        else:
+            unused_mask = torch.empty_like(draws, dtype=torch.bool)
+            batches = ((batch, {}) for batch in self.replay.sample_several(unused_mask, draws, steps))
+        for i, (batch, metrics) in enumerate(batches):
+            tick = (first_tick + i) % self.agent.period
+            self._update(batch, {name: each[i] for name, each in noise.items()}, tick, metrics)
+        self._done += length
+
+    def _update(self, batch: Batch, noise: Noise, tick: int, metrics: Metrics) -> None:
+        sampler = self.sampler
+        if sampler and sampler.needs_errors:
+            batch = replace(batch, errors=[])
+        metrics = metrics | self.agent.update(batch, noise, tick)
+        with torch.no_grad():
+            if sampler and batch.errors is not None:
+                if not batch.errors:
+                    raise O2OError(NO_ERRORS.format(type(sampler).__name__, type(self.agent).__name__))
+                sampler.observe_errors(batch, batch.errors[0])
+            if sampler:
+                sampler.observe(metrics)
                 metrics["offline_share"] = batch.offline.float().mean(1)
             self._accumulate(tick, metrics)
-            self._done += 1
 
     def _accumulate(self, tick: int, metrics: dict[str, Tensor]) -> None:
         if not metrics:
@@ -99,7 +128,7 @@ class Learner:
 
     def take_metrics(self) -> dict[str, np.ndarray]:
         """Each metric's `[M]` mean over the updates since the last call."""
-        totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(self._no_choice)))
+        totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(self._members))
         counts: Counter[str] = Counter()
         for tick, (names, sums) in self._sums.items():
             for name, total in zip(names, sums.cpu().numpy(), strict=True):

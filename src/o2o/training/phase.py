@@ -1,10 +1,11 @@
 """The loop that both phases run: step, log, evaluate, save."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from time import perf_counter
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,15 +15,16 @@ from o2o.config.identity import derive_seed
 from o2o.engine import Engine
 from o2o.envs.pool import Pool
 from o2o.nn.state import State, member_of
-from o2o.policies.acting import Actor, evaluate
 from o2o.replay.buffers import Datasets, Replay
-from o2o.replay.samplers import Sampler
 from o2o.system.console import progress, say
 from o2o.system.deferred_stop import Stop
-from o2o.system.resources import usable_cores
+from o2o.training.evaluator import Evaluator
 from o2o.training.learner import Learner
 from o2o.training.member import Member
 from o2o.training.timers import Timers
+from o2o.training.workers import evaluation_workers
+
+Rows = list[dict[str, float]]  # one row of metrics for each member
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ class Context:
 class Phase:
     """Trains members that are at the same step: from their checkpoints, to their next ones."""
 
-    name: str
+    name: ClassVar[str]
+    simulates: ClassVar[bool]  # whether its steps keep the host and some cores busy with simulators
     learner: Learner
 
     def __init__(self, context: Context, members: Sequence[Member], step: int) -> None:
@@ -47,12 +50,19 @@ class Phase:
         self.context, self.run, self.members, self.step = context, context.run, members, step
         self.keys = [member.key for member in members]
         self.scalings = [member.task.scaling for member in members]
-        spaces, node = members[0].task.spaces, getattr(self.run.algo, self.name)
+        spaces, node, engine = members[0].task.spaces, getattr(self.run.algo, self.name), context.engine
         self.agent = build_agent(node, self.name, self.keys, spaces.obs_dim, spaces.act_dim)
-        self.agent.to(context.engine.device)
-        self.last_step: int = getattr(self.run, self.name).steps
-        self.eval_every = self.run.eval.every if self.name == "online" else self.run.eval.offline_every
         self.pools = ExitStack()
+        seeds = self.simulator_seeds("evaluation", self.run.eval.episodes)
+        workers = evaluation_workers(self.run, engine, len(seeds), self.simulates)
+        open_pool = partial(self.open_pool, seeds, workers)
+        self.evaluator = Evaluator(self.agent, self.scalings, engine, seeds, open_pool)
+        self.agent.to(engine.device)
+
+    @classmethod
+    def steps(cls, run: RunSettings) -> tuple[int, int, int]:
+        """The first step, the last, and those between two evaluations."""
+        raise NotImplementedError
 
     def begin(self) -> None:
         """Set up `learner`, from the members' checkpoints if they have any."""
@@ -63,32 +73,43 @@ class Phase:
         raise NotImplementedError
 
     def state(self, m: int) -> State:
+        """A copy of what the member's checkpoint holds."""
         return {f"agent.{name}": value for name, value in member_of(self.agent, m).items()}
 
     def train(self, until: int) -> None:
-        run, context = self.run, self.context
+        run, timers, stop = self.run, self.context.timers, self.context.stop
+        first, last, eval_every = self.steps(run)
+
+        def due(every: int) -> bool:
+            return self.step > 0 and (self.step % every == 0 or self.step == last)
+
         with self.pools, progress() as bars:
             self.begin()
-            origin = -run.online.warmup if self.name == "online" else 0
-            bar = bars.add_task(self.name, total=self.last_step - origin, completed=self.step - origin)
+            bar = bars.add_task(self.name, total=last - first, completed=self.step - first)
             self._mark = self.step, perf_counter()
             while self.step < until and any(member.result is None for member in self.members):
-                periods = (run.log.every, self.eval_every, run.checkpoint.every)
+                periods = (run.log.every, eval_every, run.checkpoint.every)
                 self.advance(min(until, *(self.step - self.step % every + every for every in periods)))
-                context.timers.switch("logging")
-                bars.update(bar, completed=self.step - origin)
-                if self._due(run.log.every) or self._due(self.eval_every):
-                    self.record(self.step, self.training_metrics(), self._due(self.eval_every))
-                stopping = context.stop.signal is not None
-                if self._due(run.checkpoint.every) or self.step == until or stopping:
-                    self._save()
+                timers.switch("evaluation")
+                self.evaluator.proceed(wait=not self.simulates)
+                timers.switch("logging")
+                bars.update(bar, completed=self.step - first)
+                if due(run.log.every) or due(eval_every):
+                    self.record(self.step, self.training_metrics(), due(eval_every))
+                stopping = stop.signal is not None
+                if stopping or self.step == until:
+                    timers.switch("evaluation")
+                    self.evaluator.finish()
+                if due(run.checkpoint.every) or self.step == until or stopping:
+                    timers.switch("saving")
+                    states = map(self.state, range(len(self.members)))  # one at a time, unless they must wait
+                    self.evaluator.then(
+                        partial(self._save, self.step, list(states) if self.evaluator.busy else states)
+                    )
                 if stopping:
-                    context.stop.check()
+                    stop.check()
 
-    def _due(self, every: int) -> bool:
-        return self.step > 0 and (self.step % every == 0 or self.step == self.last_step)
-
-    def training_metrics(self) -> list[dict[str, float]]:
+    def training_metrics(self) -> Rows:
         self.context.timers.switch("update")  # on a GPU, what is queued ends here
         means = self.learner.take_metrics()
         self.context.timers.switch("logging")
@@ -97,17 +118,24 @@ class Phase:
         rows = [{name: float(mean[m]) for name, mean in means.items()} for m in range(len(self.members))]
         return [{**row, "time/steps_per_second": rate} for row in rows]
 
-    def record(self, step: int, rows: list[dict[str, float]], evaluating: bool) -> None:
+    def record(self, step: int, rows: Rows, evaluating: bool) -> None:
         if evaluating and self.run.env.id is not None:
             self.context.timers.switch("evaluation")
-            returns = evaluate(*self._evaluation).reshape(len(rows), -1).mean(1).tolist()
-            self.context.timers.switch("logging")
-            for member, row, mean in zip(self.members, rows, returns, strict=True):
-                score = member.run.env.score(mean)
-                row |= {"eval/return": mean} | ({} if score is None else {"eval/score": score})
-            key = "eval/score" if all("eval/score" in row for row in rows) else "eval/return"
-            values = " ".join(f"{row[key]:.1f}" for row in rows)
-            say(f"{self.run.algo.name} {self.name} step {step:,}: {key.removeprefix('eval/')} {values}")
+            self.evaluator.start(partial(self._log_with_scores, step, rows))
+        else:
+            self.evaluator.then(partial(self._log, step, rows))
+
+    def _log_with_scores(self, step: int, rows: Rows, returns: np.ndarray) -> None:
+        for member, row, mean in zip(self.members, rows, returns.tolist(), strict=True):
+            score = member.run.env.score(mean)
+            row |= {"eval/return": mean} | ({} if score is None else {"eval/score": score})
+        key = "eval/score" if all("eval/score" in row for row in rows) else "eval/return"
+        values = " ".join(f"{row[key]:.1f}" for row in rows)
+        say(f"{self.run.algo.name} {self.name} step {step:,}: {key.removeprefix('eval/')} {values}")
+        self._log(step, rows)
+
+    def _log(self, step: int, rows: Rows) -> None:
+        self.context.timers.switch("logging")
         for member, row in zip(self.members, rows, strict=True):
             broken = [name for name, value in row.items() if not np.isfinite(value)]
             if member.result is None and broken:
@@ -115,48 +143,26 @@ class Phase:
             elif member.result is None:
                 member.log({"phase": self.name, "step": step, **row})
 
-    def _save(self) -> None:
+    def _save(self, step: int, states: Iterable[State]) -> None:
         self.context.timers.switch("saving")
-        for m, member in enumerate(self.members):
-            if member.result is None:
-                state = self.state(m)
-                broken = [name for name, value in state.items() if not value.isfinite().all()]
-                if broken:  # it must not replace a good checkpoint
-                    member.diverged(broken[0], self.name, self.step)
-                else:
-                    member.save(self.name, self.step, state)
+        for member, state in zip(self.members, states, strict=True):
+            broken = [name for name, value in state.items() if not value.isfinite().all()]
+            if member.result is None and broken:  # it must not replace a good checkpoint
+                member.diverged(broken[0], self.name, step)
+            elif member.result is None:
+                member.save(self.name, step, state)
 
-    @cached_property
-    def _evaluation(self) -> tuple[Actor, Pool]:
-        """Every evaluation starts from the same states, so a change in its score is the policy's."""
-        episodes = self.run.eval.episodes
-        actor = Actor(self.agent, self.scalings, self.context.engine, episodes, explore=False)
-        return actor, self.open_pool("evaluation", episodes)
+    def simulator_seeds(self, stream: str, slots: int) -> list[int]:
+        return [derive_seed(*key, stream, slot) for key in self.keys for slot in range(slots)]
 
-    def open_pool(self, stream: str, slots: int) -> Pool:
-        tasks = [member.run.env for member in self.members for _ in range(slots)]
-        seeds = [derive_seed(*key, stream, slot) for key in self.keys for slot in range(slots)]
-        workers = self.run.workers
-        if workers == "auto" and self.context.engine.on_gpu:
-            workers = usable_cores(on_gpu=True) - 1  # one core feeds the GPU
-        elif workers == "auto":  # on a CPU the update has the cores, and only large evaluations repay workers
-            workers = min(usable_cores(), len(tasks) // 16) if stream == "evaluation" else 0
-            workers = workers if workers > 1 else 0
+    def open_pool(self, seeds: list[int], workers: int) -> Pool:
+        tasks = [member.run.env for member in self.members for _ in range(len(seeds) // len(self.members))]
         return self.pools.enter_context(Pool(tasks, seeds, workers))
 
-    def make_learner(self, sampler: Sampler | None, capacity: int, updates_per_step: int) -> Learner:
-        context, which = self.context, [member.task.index for member in self.members]
-        datasets = context.datasets if sampler or not capacity else None
-        replay = Replay(datasets, which, self.scalings, self.agent.act_dim, capacity, context.engine.device)
-        return Learner(
+    def make_replay(self, datasets: Datasets | None, capacity: int) -> Replay:
+        which, agent, device = (
+            [member.task.index for member in self.members],
             self.agent,
-            sampler,
-            replay,
-            context.engine,
-            keys=self.keys,
-            phase=self.name,
-            batch_size=self.run.batch_size,
-            updates_per_step=updates_per_step,
-            done=max(self.step, 0) * updates_per_step,
-            timers=context.timers,
+            self.context.engine.device,
         )
+        return Replay(datasets, which, self.scalings, agent.act_dim, capacity, device, agent.asks())

@@ -1,0 +1,3 @@
+# PEX pretrains with IQL, so the two share their pretraining.
+defaults:
+  - iql

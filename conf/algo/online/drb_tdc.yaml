@@ -1,0 +1,24 @@
+# @package algo
+# DRB-TDC: docs/drb-tdc.md.
+defaults:
+  - /algo/sampler@_global_.algo.sampler: drb
+  - _self_
+
+name: drb_tdc
+pair: { online: drb_tdc, usual_offline: td3_bc }
+updates_per_step: 1
+warmup: 5_000
+online:
+  _target_: o2o.agents.DRBTDC
+  alpha: 1.0
+  f_start: 1.0
+  f_decay: 1.0e-4
+  scale_energy: false
+
+ablations:
+  no_drb:
+    sampler: { _target_: o2o.replay.Coin, p_off: 0.5 }
+  no_tdc:
+    online: { f_start: 0.0 }
+  eq5:
+    sampler: { p_off: eq5 }

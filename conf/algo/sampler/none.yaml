@@ -1,0 +1,3 @@
+# @package algo
+# Online rows only. algo/sampler=null means the same.
+sampler: null

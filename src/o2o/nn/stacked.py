@@ -1,0 +1,62 @@
+"""Any `nn.Module`, once for each member."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, vmap
+
+from o2o.errors import O2OError
+from o2o.nn.mlp import Spec
+
+
+class Stacked(nn.Module):
+    """Calls a module of your own for all members at once. Its inputs and outputs lead with M.
+
+    `module` is one of the copies that `make` built, holding the parameters and buffers of all of them.
+
+    Args:
+        spec: The agent's. Each member's copy is seeded from that member's generator.
+        make: Builds one copy, as for a single run. It may use torch's global random numbers.
+        ensemble: If given, each member has this many copies, E. They get the same inputs, and the outputs
+            lead with `[M, E]`.
+    """
+
+    def __init__(self, spec: Spec, make: Callable[[], nn.Module], ensemble: int | None = None) -> None:
+        super().__init__()
+        self.ensemble = ensemble
+        copies = [_seeded(make, generator) for generator in spec.generators for _ in range(ensemble or 1)]
+        if len(set(map(id, copies))) < len(copies):
+            raise O2OError("Stacked(spec, make) needs a make() that builds a new module each time.")
+        for part in copies[0].modules():
+            if isinstance(part, nn.modules.dropout._DropoutNd) and part.p > 0:
+                raise O2OError(
+                    "Dropout draws its own random numbers, so a run would not repeat. Give the module "
+                    "a mask as an input instead, made from the agent's `noise`."
+                )
+        leading = (spec.members,) if ensemble is None else (spec.members, ensemble)
+        for tensors in zip(*([*copy.parameters(), *copy.buffers()] for copy in copies), strict=True):
+            tensors[0].data = torch.stack([each.detach() for each in tensors]).unflatten(0, leading)
+        self.module = copies[0]
+
+    def forward(self, *inputs: Tensor) -> Any:
+        return self._call(dict(self.module.named_parameters()), inputs)
+
+    def frozen(self, *inputs: Tensor) -> Any:
+        """The same outputs, with a gradient for the inputs and none for the weights."""
+        return self._call({name: each.detach() for name, each in self.module.named_parameters()}, inputs)
+
+    def _call(self, parameters: dict[str, Tensor], inputs: tuple[Tensor, ...]) -> Any:
+        def one(state: dict[str, Tensor], inputs: tuple[Tensor, ...]) -> Any:
+            return functional_call(self.module, state, inputs)
+
+        member = one if self.ensemble is None else vmap(one, in_dims=(0, None))
+        return vmap(member)(parameters | dict(self.module.named_buffers()), inputs)
+
+
+def _seeded(make: Callable[[], nn.Module], generator: torch.Generator) -> nn.Module:
+    seed = int(torch.randint(2**62, (), generator=generator, device="cpu"))
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return make()

@@ -1,0 +1,27 @@
+"""How many processes step the simulators. One core is always left to training."""
+
+from o2o.config import RunSettings
+from o2o.engine import Engine
+from o2o.system.resources import usable_cores
+
+EPISODES_FOR_A_WORKER = 16  # on a CPU, fewer do not repay another process
+
+
+def training_workers(run: RunSettings, on_gpu: bool) -> int:
+    """On a CPU a step's time goes to its update. A GPU waits for the simulators, which get half the cores."""
+    if run.workers != "auto":
+        return run.workers
+    return usable_cores(on_gpu) // 2 if on_gpu else 0
+
+
+def evaluation_workers(run: RunSettings, engine: Engine, episodes: int, beside_simulators: bool) -> int:
+    if run.workers != "auto":
+        return run.workers
+    spare = usable_cores(engine.on_gpu) - 1
+    if engine.on_gpu:
+        return max(min(spare, 1), spare - training_workers(run, True) * beside_simulators)
+    # A user's task may rely on state in this process, so it leaves only where that saves much time.
+    in_background = engine.capture and str(run.env.id).startswith("o2o.")
+    if in_background or episodes >= 2 * EPISODES_FOR_A_WORKER:
+        return min(spare, max(1, episodes // EPISODES_FOR_A_WORKER))
+    return 0

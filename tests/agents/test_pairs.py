@@ -1,0 +1,161 @@
+"""Any pretraining, then any fine-tuning: the settings that the online phase gets, and what it takes over."""
+
+import textwrap
+
+import pytest
+import torch
+
+import o2o
+from o2o import O2OError
+from o2o.agents import IQL, build, carry_over
+from o2o.agents.handover import hand_over
+from o2o.config import compose, identity
+from tests.agents.settings import ALGOS, shipped
+from tests.agents.twins import ACT, KEYS, OBS
+from tests.training import tiny
+
+OFFLINE = ["td3_bc", "iql", "awac", "drb_tdc_ensemble"]
+STATES = 3 * torch.randn(2, 200, OBS, generator=torch.Generator().manual_seed(0))
+
+
+def pair(offline, online, *more):
+    return shipped(
+        "drb_tdc", f"algo/offline={offline}", f"algo/online={online}", "algo.offline.hidden=[12,10]", *more
+    )
+
+
+def agents(run):
+    """The offline one as if trained: no tensor is as it was built, and some actions lie past the bounds."""
+    offline, online = (
+        build.build_agent(getattr(run.algo, p), p, KEYS, OBS, ACT) for p in ("offline", "online")
+    )
+    generator = torch.Generator().manual_seed(1)
+    for value in offline.state_dict().values():
+        value += 0.3 * torch.randn(value.shape, generator=generator)
+    return offline, online
+
+
+@torch.no_grad()
+def actions(agent, explore=False):
+    return agent.act(STATES, torch.ones(2, 200, agent.act_noise_dim), explore)
+
+
+def own(tmp_path, text, *overrides):
+    (tmp_path / "algo").mkdir(exist_ok=True)
+    (tmp_path / "algo/mine.yaml").write_text(textwrap.dedent(text))
+    return compose.members(compose.compose(["algo=mine", *overrides], tmp_path))[0]
+
+
+@pytest.mark.parametrize("online", ALGOS)
+@pytest.mark.parametrize("offline", OFFLINE)
+def test_the_online_policy_starts_by_acting_as_the_pretrained_one(offline, online):
+    run = pair(offline, online, *["algo.online.new_policy=copy"] * (online == "pex"))
+    build.check(run)
+    before, after = agents(run)
+    assert not torch.allclose(actions(after), actions(before), atol=0.1)
+    fresh = hand_over(before, after)
+    torch.testing.assert_close(actions(after), actions(before))
+
+    some = STATES, actions(before)
+    if (before.cfg.layer_norm, after.cfg.layer_norm) == (False, True):
+        assert {"critic", "target_critic", "critic_adam"} <= set(fresh)
+    else:
+        both = min(before.cfg.critics, after.cfg.critics)
+        torch.testing.assert_close(after.critic(*some)[:, :both], before.critic(*some)[:, :both])
+        assert "critic" not in fresh and "target_critic" not in fresh
+
+
+def test_what_starts_fresh_is_named_and_targets_are_rebuilt():
+    before, after = agents(pair("iql", "td3", "algo.online.critics=5"))
+    assert hand_over(before, after) == [
+        "3 of the 5 networks in critic",
+        "3 of the 5 networks in target_critic",
+        "actor_adam",
+        "critic_adam",
+    ]
+    for name in ("actor", "critic"):
+        torch.testing.assert_close(
+            getattr(after, f"target_{name}").state_dict(), getattr(after, name).state_dict()
+        )
+
+
+def test_the_same_networks_keep_their_targets_and_moments():
+    before, after = agents(pair("td3_bc", "drb_tdc"))
+    assert hand_over(before, after) == []
+    torch.testing.assert_close(after.state_dict(), before.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("offline", ["iql", "awac", "td3_bc"])
+def test_sac_explores_with_the_pretrained_spread_or_a_small_one(offline):
+    before, after = agents(pair(offline, "sac"))
+    hand_over(before, after)
+    inside = actions(after).abs().maximum(actions(after, True).abs()) < 0.9
+    spread = (actions(after, True).atanh() - actions(after).atanh())[inside]
+    wanted = torch.tensor(0.1) if offline == "td3_bc" else before.actor.log_std().exp()
+    assert inside.sum() > 20
+    torch.testing.assert_close(spread, wanted.expand_as(inside)[inside], rtol=1e-3, atol=1e-4)
+
+
+class OnlyTheActor(IQL):
+    def load_pretrained(self, state):
+        self.actor.raw_log_std.weights.fill_(-3 if carry_over(self.actor, state, "actor") else -4)
+
+
+def test_an_agents_own_hand_over_is_obeyed_and_the_run_says_what_is_fresh(tmp_path, capsys):
+    mine = (
+        f"algo.online._target_={__name__}.OnlyTheActor",
+        "algo.online.hidden=[7]",
+        "algo.online.actor_lr=1e-9",
+    )
+    (result,) = tiny.train(tmp_path, *mine, algo="iql")
+    assert tiny.tensors(result.folder)["agent.actor.raw_log_std.weights"].mean() == pytest.approx(-4)
+    assert "starting fresh: critic, value, target_critic, actor_adam" in capsys.readouterr().err
+
+
+def test_a_pair_trains_and_its_first_online_evaluation_is_the_last_offline_one(tmp_path):
+    (result,) = tiny.train(tmp_path, "algo/offline=awac", "algo/online=sac")
+    scores = tiny.evaluations(result.folder)
+    assert scores["online", 0] == pytest.approx(scores["offline", 25], rel=1e-5)
+    assert (result.status, result.algo) == ("finished", "awac_then_sac")
+    assert o2o.load_policy(result.folder)([0.0] * 11).shape == (3,)
+
+
+def test_a_pair_takes_scaling_from_the_offline_method_and_its_schedule_from_the_online_one():
+    run = pair("awac", "sac", "algo.offline.tau=0.1", "algo.online.discount=0.9")
+    assert (run.algo.normalize, run.algo.sampler, run.online.warmup) == (True, None, 5000)
+    expected = {"hidden": [12, 10], "tau": 0.1, "discount": 0.9, "temperature": 1.0}  # not AWAC's temperature
+    assert expected.items() <= run.algo.online.items() and "max_weight" not in run.algo.online
+
+
+@pytest.mark.parametrize("algo", ["iql", "pex", "drb_tdc", "drb_tdc_ensemble"])
+def test_an_algorithm_is_the_pair_of_its_own_phases(algo):
+    assert shipped("awac", f"algo/offline={algo}", f"algo/online={algo}") == shipped(algo)
+
+
+def test_either_phase_and_the_sampler_can_be_left_out():
+    run = shipped("drb_tdc", "algo/offline=null")
+    build.check(run)
+    assert (run.algo.name, run.offline.steps, run.algo.online["q_weight"]) == ("drb_tdc_from_scratch", 0, 2.5)
+    assert shipped("iql", "algo/sampler=null").algo.sampler is None
+    with pytest.raises(O2OError, match="There is no algo/offline=sac"):
+        shipped("iql", "algo/offline=sac")
+
+
+@pytest.mark.parametrize("base", ["iql", "drb_tdc"])
+def test_changing_the_online_class_alone_brings_its_methods_settings(tmp_path, base):
+    run = own(tmp_path, f"defaults: [{base}, _self_]\nname: mine\nonline: {{_target_: o2o.agents.SAC}}")
+    build.check(run)
+    assert (run.algo.name, run.algo.online["entropy_per_dim"]) == ("mine", -1)
+    with pytest.raises(O2OError, match=r"Unknown setting algo\.online\.expectile"):
+        build.check(shipped(base, "algo.online._target_=o2o.agents.SAC", "algo.online.expectile=0.9"))
+
+
+def test_a_file_written_for_the_first_release_gives_the_same_run(tmp_path):
+    text = """
+        defaults: [td3_bc, _self_, override sampler: mix]
+        online:
+          actor_critics: ${.critics}
+          tau: ${..offline.tau}
+    """
+    run = own(tmp_path, text, "data=d4rl", "algo.offline.critics=3")
+    assert identity.run_name(run) == "td3_bc_hopper-medium_d4rl_3990137c_seed0"
