@@ -77,7 +77,7 @@ def test_any_program_gives_the_same_state_when_captured(device, program):
 
 
 def test_a_failed_capture_names_the_way_out():
-    with pretended_gpu(), pytest.raises(CaptureFailed, match=r"not permitted.*capture=false"):
+    with pretended_gpu(), pytest.raises(CaptureFailed, match=r"on the host.*capture=false"):
         state = torch.ones(2, device="cuda")
         call = Engine("cuda", capture=True).repeatable(lambda: state.add_(state.sum().item()))
         for _ in range(5):

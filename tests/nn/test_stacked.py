@@ -18,6 +18,14 @@ def make():
     return nn.Sequential(nn.Linear(3, 6, bias=False), nn.BatchNorm1d(6), nn.GELU(), nn.Linear(6, 2))
 
 
+class Product(nn.Linear):
+    def __init__(self):
+        super().__init__(3, 1)
+
+    def forward(self, a, b):
+        return super().forward(a * b)
+
+
 def plain(stacked, *index):
     module = make()
     module.load_state_dict({name: value[index] for name, value in stacked.module.state_dict().items()})
@@ -56,7 +64,7 @@ def test_a_copy_is_seeded_by_its_member_alone_and_the_global_generator_is_left_a
 
 
 def test_frozen_passes_gradients_to_the_inputs_only():
-    net, x = Stacked(spec(0, 1), lambda: nn.Bilinear(3, 3, 1), 2), X.clone().requires_grad_()
+    net, x = Stacked(spec(0, 1), Product, 2), X.clone().requires_grad_()
     net.frozen(x, X).sum().backward()
     assert all(weights.grad is None for weights in net.parameters())
     torch.testing.assert_close(x.grad, torch.autograd.grad(net(x, X).sum(), x)[0])

@@ -1,3 +1,2 @@
-# @package algo
 # Online rows only. algo/sampler=null means the same.
-sampler: null
+{}

@@ -34,6 +34,8 @@ def members(config: Mapping[str, Any]) -> list[RunSettings]:
     algo.pop("warmup", None)  # only the default of online.warmup
     algo["name"] = name_of(algo, algo.pop("pair", None) or {})
     values["ablation"] = _ablate(algo, values["ablation"])
+    if algo.get("sampler") == {}:
+        algo["sampler"] = None
     if algo.get("offline") is None:
         values["offline"]["steps"] = 0
         if algo.get("sampler") is None:

@@ -61,9 +61,8 @@ def to_dataset(recording: Recording, source: str, sha256: str) -> Dataset:
     """The usable rows. They take over the recording's memory, so the recording must not be used again."""
     r, totals = recording, returns(recording)
     if r.next_obs is not None:
-        return Dataset(
-            Transitions(r.obs, r.actions, r.rewards, r.next_obs, r.terminals), totals, source, sha256
-        )
+        rows = Transitions(r.obs, r.actions, r.rewards, r.next_obs, r.terminals)
+        return Dataset(rows, totals, source, sha256, ends=r.ends)
 
     # The row after an end belongs to another episode. A terminal row needs no successor and keeps its own
     # state in that place; any other last row has to go.
@@ -75,7 +74,8 @@ def to_dataset(recording: Recording, source: str, sha256: str) -> Dataset:
     next_obs = r.obs.take(successor, axis=0)
     obs, actions, rewards = (_compact(array, keep) for array in (r.obs, r.actions, r.rewards))
     rows = Transitions(obs, actions, rewards, next_obs, r.terminals[keep])
-    return Dataset(rows, totals, source, sha256, dropped_rows=np.flatnonzero(~keep))
+    ends = (r.ends | ~np.roll(keep, -1))[keep]
+    return Dataset(rows, totals, source, sha256, dropped_rows=np.flatnonzero(~keep), ends=ends)
 
 
 def _compact(array: np.ndarray, keep: np.ndarray) -> np.ndarray:

@@ -27,6 +27,7 @@ class Dataset:
     source: str
     sha256: str  # of the file, as `sha256sum` prints it
     dropped_rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # no known successor
+    ends: np.ndarray = field(default_factory=lambda: np.empty(0, bool))  # [N]; each episode's last row
 
     @property
     def dropped(self) -> int:

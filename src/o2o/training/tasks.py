@@ -39,15 +39,16 @@ def sample_states(obs: np.ndarray) -> np.ndarray:
 def load_tasks(runs: Sequence[RunSettings], device: torch.device) -> tuple[list[Task], Datasets | None]:
     """Each run's task, and the rows of all their datasets on `device`."""
     tasks: dict[str, Task] = {}
-    rows = []
+    rows, ends = [], []
     for run in runs:
         if repr((run.env, run.data)) not in tasks:
             task, dataset = _load(run, len(tasks))
             tasks[repr((run.env, run.data))] = task
             rows += [(dataset.transitions, task.spaces)] if dataset else []
+            ends += [dataset.ends] if dataset else []
     if len({(task.spaces.obs_dim, task.spaces.act_dim) for task in tasks.values()}) > 1:
         raise O2OError("These tasks differ in their sizes, although env.obs_dim and env.act_dim say not.")
-    return [tasks[repr((run.env, run.data))] for run in runs], Datasets(rows, device) if rows else None
+    return [tasks[repr((run.env, run.data))] for run in runs], Datasets(rows, device, ends) if rows else None
 
 
 def _load(run: RunSettings, index: int) -> tuple[Task, Dataset | None]:
