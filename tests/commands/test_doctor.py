@@ -83,9 +83,7 @@ def test_table4_is_scaled_from_its_groups_and_all_three_simulators(monkeypatch):
     seconds = table4.estimate("cuda", "float32").seconds
     assert sorted(timed) == [(15, ["hopper"])] * 4 + [(30, ["halfcheetah", "walker2d"])] * 4
     assert seconds["offline"] == pytest.approx(6 * 1e6 * 1e-3)  # PEX takes IQL's pretraining
-    assert seconds["online"] == pytest.approx(
-        4 * (250_000 + 255_000) * 2e-3
-    )  # two of four algorithms warm up
+    assert seconds["online"] == pytest.approx(4 * (250_000 + 255_000) * 2e-3)  # two algorithms warm up
     evaluations = 4 * 51 + 3 * 20
     assert seconds["evaluation"] == pytest.approx(evaluations * 15 * 10 * 1000 * sum(step.values()) / 15)
 

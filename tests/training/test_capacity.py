@@ -80,6 +80,7 @@ def test_a_sweep_is_refused_before_its_first_job(tmp_path, laptop, capsys, large
     assert capsys.readouterr().err.startswith("Error: Not enough memory") and not (tmp_path / "runs").exists()
 
 
+@pytest.mark.slow
 def test_a_split_group_gives_the_results_of_the_whole(tmp_path, monkeypatch, capsys):
     whole = tiny.train(tmp_path, "seed=[0,1,2]", algo="td3", out="whole")
     monkeypatch.setattr(resources, "spare_files", lambda: 6)

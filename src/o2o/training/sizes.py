@@ -56,7 +56,7 @@ def phases(run: RunSettings, workers: int) -> list[list[Item]]:
             # Evaluation and training have their own processes, and each process has two pipes.
             Item("the workers", "lower workers", host=2 * workers * _WORKER, files=4 * workers, shared=True),
             Item("the locks", "raise the limit", files=2),  # on the folder and on the cached pretraining
-            Item("W&B", "set wandb.mode=disabled", files=2 * (run.wandb.mode != "disabled")),
+            Item("W&B", "set wandb.mode=disabled", files=int(run.wandb.mode != "disabled")),
         ]
         if phase == "online":
             rows = min(run.online.buffer_size, run.online.warmup + run.online.steps)
