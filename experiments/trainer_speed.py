@@ -1,10 +1,11 @@
 """Where the time goes on a CPU: start-up, the online phase, two cores, and the kernels of an update.
 
-    python experiments/trainer_speed.py [start] [split] [cores] [kernels] [operators]
+    python experiments/trainer_speed.py [start] [split] [cores] [crowded] [kernels] [kernel_count] [stacked]
 
 It needs an idle Linux machine with two cores, and the joblib extra.
 """
 
+import itertools
 import json
 import os
 import subprocess
@@ -12,18 +13,29 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
-from statistics import median
+from statistics import harmonic_mean, median
 from typing import Any
 
 import torch
+from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from o2o.bench import workload
+from o2o.bench import interleaved, workload
+from o2o.engine import Engine
+from o2o.engine.tracing import is_view
+from o2o.nn import MLP, Adam, Spec, Stacked
+from o2o.testing import pretended_gpu
 
 RUN = [sys.executable, "-m", "o2o.run"]
 ONE_THREAD = {**os.environ, "OMP_NUM_THREADS": "1"}
 QUIET: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+FILL_FIRST = (
+    "baddbmm",
+    "addmm",
+    "slice_backward",
+)  # they copy a bias or zeros into their result: two kernels
 BARE_LOOP = """
 import time, torch
 a, b, out = torch.randn(3, 256, 256)
@@ -117,27 +129,83 @@ def kernels(scratch: Path) -> None:
         print(f"{name}: {1e3 * spent / 200:.2f} ms an update")
 
 
-def operators(scratch: Path) -> None:
-    """What a captured update holds, sampling and metrics included. A view launches no kernel."""
-    counts: Counter[bool] = Counter()
+def kernel_count(scratch: Path) -> None:
+    """What a CUDA graph of ten offline updates holds, for each update, as the pretended GPU sees it."""
+    launches: Counter[str] = Counter()
 
     class Counting(TorchDispatchMode):
         def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-            counts[operator.is_view] += 1
+            name = operator.overloadpacket.__name__
+            if torch.cuda.is_current_stream_capturing() and not (is_view(operator) or "empty" in name):
+                launches[name] += 1 + (name in FILL_FIRST)
             return operator(*args, **(kwargs or {}))
 
-    for algo in ("td3_bc", "iql"):  # so few updates are not captured yet
-        for members in (1, 15):
-            run = workload("o2o", algo, members)
-            run(2)
-            counts.clear()
-            with Counting():
-                run(2)
-            print(f"{algo}, {members} members: {counts[False] / 2} operators and {counts[True] / 2} views")
+    for algo in ("td3_bc", "iql"):
+        launches.clear()
+        with pretended_gpu(), Counting():
+            workload("o2o", algo, 2, "cuda")(50)
+        print(f"{algo}: {launches.total() / 10} kernels, of which {launches['bmm'] / 10} are products")
+
+
+def crowded(scratch: Path) -> None:
+    """A run with default settings on two cores beside a busy process, over a run alone on one core."""
+    one, two = sorted(os.sched_getaffinity(0))[:2]
+    defaults = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+
+    def rate(out: Path, cores: str) -> float:
+        budget = ["offline.steps=3000", "online.steps=0", "eval.offline_every=1500", "log.every=500"]
+        command = [
+            *RUN,
+            "data=short_replica",
+            *budget,
+            f"seed={time.time_ns()}",
+            f"out={out}",
+            "wandb.mode=disabled",
+        ]
+        subprocess.run(["taskset", "-c", cores, *command], env=defaults, check=True, **QUIET)
+        rows = next(out.glob("*/metrics.jsonl")).read_text().splitlines()
+        return harmonic_mean(json.loads(row)["time/steps_per_second"] for row in rows)
+
+    shares = []
+    for repeat in range(3):
+        alone = rate(scratch / f"alone{repeat}", f"{one}")
+        with subprocess.Popen(
+            ["taskset", "-c", f"{one},{two}", sys.executable, "-c", "while 1: pass"]
+        ) as busy:
+            try:
+                shares.append(100 * rate(scratch / f"beside{repeat}", f"{one},{two}") / alone)
+            finally:
+                busy.kill()
+    print(f"beside a busy process: {median(shares):.0f}% ({min(shares):.0f}% to {max(shares):.0f}%)")
+
+
+def stacked(scratch: Path) -> None:
+    """An Adam step of two critics on 256 rows: `Stacked` over `MLP`, in time."""
+
+    def step(kind: str, members: int, capture: bool) -> Callable[[int], None]:
+        spec, engine = Spec(17, 6, [torch.Generator() for _ in range(members)]), Engine(capture=capture)
+        net = MLP(spec, [23, 256, 256, 1], ensemble=2) if kind == "MLP" else Stacked(spec, plain_critic, 2)
+        adam, rows = Adam(net, 3e-4), torch.randn(members, 256, 23)
+        once = engine.repeatable(lambda: adam.step(net(rows).square().mean((1, 2, 3))))
+
+        def run(count: int) -> None:
+            with engine.session(1), engine.updating(256):
+                for _ in range(count):
+                    once()
+
+        return run
+
+    def plain_critic() -> nn.Module:
+        return nn.Sequential(nn.Linear(23, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 1))
+
+    for members, capture in itertools.product((1, 5), (True, False)):
+        rates = interleaved({kind: step(kind, members, capture) for kind in ("MLP", "Stacked")}, seconds=8)
+        ratio = median(ours / theirs for ours, theirs in zip(rates["MLP"], rates["Stacked"], strict=True))
+        print(f"{members} members, {capture=}: Stacked takes {ratio:.2f} times as long as MLP")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start, split, cores, kernels, operators)}
+    parts = {part.__name__: part for part in (start, split, cores, crowded, kernels, kernel_count, stacked)}
     with tempfile.TemporaryDirectory() as folder:
         for name in sys.argv[1:] or parts:
             parts[name](Path(folder))

@@ -1,4 +1,4 @@
-"""o2o against d3rlpy, TorchRL, a plain loop and the matrix-product bound, on one core. Linux only.
+"""o2o against JAX, d3rlpy, TorchRL, a plain loop and the matrix-product bound, on one core. Linux only.
 
     python experiments/peers/run.py [--env FOLDER] [--out FOLDER] [--seconds 240]
 
@@ -23,12 +23,13 @@ from typing import Any, NamedTuple
 from sizes import ACT, BATCH, HIDDEN, OBS, ONLINE_UNIT, TASK, weights_per_update
 
 from o2o.engine import cpu_matmul
+from o2o.nn.precision import cpu_has_bfloat16
 from o2o.runs.provenance import provenance
 from o2o.system.files import cache_root
 
 HERE = Path(__file__).resolve().parent
 OFFLINE, ONLINE = ("td3_bc", "iql"), ("td3", "sac")
-PEERS = ("d3rlpy", "d3rlpy-fused", "torchrl", "torchrl-compiled")
+PEERS = ("jax", "d3rlpy", "d3rlpy-fused", "torchrl", "torchrl-compiled")
 D3RLPY = "d3rlpy==2.8.1"  # the other pins are in requirements.txt
 REPEAT_SECONDS = 0.6  # offline; an online repeat is ONLINE_UNIT steps
 # What o2o sets for itself while it trains, and the peers get too.
@@ -51,9 +52,12 @@ class Contender(NamedTuple):
 
 
 def contenders(algo: str) -> list[Contender]:
-    ours = [Contender("o2o", algo, members) for members in ((1, 5, 15) if algo in OFFLINE else (1,))]
-    others = PEERS + (("plain", "bound", "o2o-mkl", "bound-mkl") if algo in OFFLINE else ())
-    return ours + [Contender(name, algo) for name in others]
+    if algo in ONLINE:
+        return [Contender(name, algo) for name in ("o2o", *PEERS) if name != "jax"]
+    groups = [Contender(name, algo, members) for name in ("o2o", "jax") for members in (1, 5)]
+    on_mkl = ("o2o-mkl", "bound-mkl") if cpu_matmul.onednn_helps() else ()
+    in_bf16 = ("o2o-bf16",) if cpu_has_bfloat16() else ()
+    return groups + [Contender(name, algo) for name in (*PEERS[1:], "plain", "bound", *on_mkl, *in_bf16)]
 
 
 def install(folder: Path) -> None:
@@ -89,6 +93,8 @@ class Worker:
                 env=variables,
                 text=True,
             )
+        if contender.library == "jax":  # before it starts the threads that do its work
+            os.sched_setaffinity(self.process.pid, {args.core})
 
     def rate(self, contender: Contender, count: int, core: int | None) -> float:
         """Critic updates per second, summed over members, once Adam is seen to have done that work."""

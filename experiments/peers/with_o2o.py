@@ -38,7 +38,9 @@ def _stepped() -> float:
 
 
 def workload(name: str, algo: str, members: int) -> Workload:
-    """With `-mkl`, products go to torch's default library."""
+    """With `-mkl`, products go to torch's default library. With `-bf16`, that is the precision."""
+    if name == "o2o-bf16":
+        return timed(bench.workload("o2o", algo, members, precision="bf16"), _stepped)
     work = _workload(name.removesuffix("-mkl"), algo, members)
 
     def without_onednn(count: int) -> tuple[float, float]:

@@ -8,7 +8,7 @@ from importlib.metadata import distributions
 
 import torch
 
-PACKAGES = ("o2o", "d3rlpy", "torchrl", "tensordict", "torch", "numpy", "gymnasium", "mujoco")
+PACKAGES = ("o2o", "jax", "optax", "d3rlpy", "torchrl", "tensordict", "torch", "numpy", "gymnasium", "mujoco")
 
 
 def main(library: str) -> None:

@@ -16,12 +16,4 @@ offline:
   tau: 0.005
   samples: 4
 online:
-  _target_: crr.CRR
-  hidden: ${..offline.hidden}
-  critics: ${..offline.critics}
-  layer_norm: ${..offline.layer_norm}
-  actor_lr: ${..offline.actor_lr}
-  critic_lr: ${..offline.critic_lr}
-  discount: ${..offline.discount}
-  tau: ${..offline.tau}
-  samples: ${..offline.samples}
+  _target_: crr.CRR # its other settings follow the offline ones

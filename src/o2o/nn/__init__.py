@@ -1,6 +1,6 @@
 """Networks and optimisers whose every tensor leads with the member axis M."""
 
-from o2o.nn.critics import Critic, Value
+from o2o.nn.critics import Critic, StackedCritic, Value
 from o2o.nn.mlp import MLP, Spec, Vector
 from o2o.nn.optim import Adam, cosine_decay, polyak, target_of
 from o2o.nn.policies import DeterministicPolicy, GaussianPolicy, SquashedGaussianPolicy
@@ -16,6 +16,7 @@ __all__ = [
     "Spec",
     "SquashedGaussianPolicy",
     "Stacked",
+    "StackedCritic",
     "Value",
     "Vector",
     "cosine_decay",

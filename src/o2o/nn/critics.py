@@ -1,12 +1,13 @@
 """Action-value and state-value networks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from o2o.nn.layers import Activation
 from o2o.nn.mlp import MLP, Init, Spec
+from o2o.nn.stacked import Stacked
 
 
 class Critic(nn.Module):
@@ -42,13 +43,45 @@ class Critic(nn.Module):
 
     def subset(self, obs: Tensor, actions: Tensor, size: int, noise: Tensor) -> Tensor:
         """The values of `size` critics, which the `[M, E]` `noise` picks at random. The rest never run."""
-        weights: Tensor = self.net.weights
-        members, ensemble, _ = weights.shape
-        if size < ensemble:
-            first = torch.arange(members, device=noise.device)[:, None] * ensemble
-            chosen = first + noise.argsort(1)[:, :size]
-            weights = weights.flatten(0, 1).index_select(0, chosen.flatten()).view(members, size, -1)
-        return self(obs, actions, weights)
+        return self(obs, actions, _some(self.net.weights, size, noise))
+
+
+class StackedCritic(Stacked):
+    """`Critic`'s three methods for Q networks of your own, so that they fit into any shipped agent.
+
+    Args:
+        spec: The agent's.
+        make: Builds one network, which maps `[B, obs_dim]` states and `[B, act_dim]` actions to `[B]` values.
+        ensemble: How many of them each member has.
+    """
+
+    def __init__(self, spec: Spec, make: Callable[[], nn.Module], ensemble: int = 2) -> None:
+        super().__init__(spec, make, ensemble)
+
+    def forward(self, obs: Tensor, actions: Tensor) -> Tensor:  # type: ignore[override]
+        return self._values(obs, actions, self.tensors())
+
+    def frozen(self, obs: Tensor, actions: Tensor, first: int | None = None) -> Tensor:  # type: ignore[override]
+        return self._values(
+            obs, actions, {name: each.detach()[:, :first] for name, each in self.tensors().items()}
+        )
+
+    def subset(self, obs: Tensor, actions: Tensor, size: int, noise: Tensor) -> Tensor:
+        return self._values(
+            obs, actions, {name: _some(each, size, noise) for name, each in self.tensors().items()}
+        )
+
+    def _values(self, obs: Tensor, actions: Tensor, tensors: dict[str, Tensor]) -> Tensor:
+        return self.call_with(tensors, obs, actions).flatten(2)  # a network may end in an axis of 1
+
+
+def _some(stacked: Tensor, size: int, noise: Tensor) -> Tensor:
+    """Of an `[M, E, ...]` tensor, the `size` entries of each member that have the least `[M, E]` `noise`."""
+    members, ensemble = stacked.shape[:2]
+    if size >= ensemble:
+        return stacked
+    chosen = torch.arange(members, device=noise.device)[:, None] * ensemble + noise.argsort(1)[:, :size]
+    return stacked.flatten(0, 1).index_select(0, chosen.flatten()).unflatten(0, (members, size))
 
 
 class Value(nn.Module):

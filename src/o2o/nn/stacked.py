@@ -41,18 +41,44 @@ class Stacked(nn.Module):
         self.module = copies[0]
 
     def forward(self, *inputs: Tensor) -> Any:
-        return self._call(dict(self.module.named_parameters()), inputs)
+        return self.call_with(self.tensors(), *inputs)
 
     def frozen(self, *inputs: Tensor) -> Any:
         """The same outputs, with a gradient for the inputs and none for the weights."""
-        return self._call({name: each.detach() for name, each in self.module.named_parameters()}, inputs)
+        return self.call_with({name: each.detach() for name, each in self.tensors().items()}, *inputs)
 
-    def _call(self, parameters: dict[str, Tensor], inputs: tuple[Tensor, ...]) -> Any:
-        def one(state: dict[str, Tensor], inputs: tuple[Tensor, ...]) -> Any:
-            return functional_call(self.module, state, inputs)
+    def tensors(self) -> dict[str, Tensor]:
+        return dict(self.module.named_parameters()) | dict(self.module.named_buffers())
 
-        member = one if self.ensemble is None else vmap(one, in_dims=(0, None))
-        return vmap(member)(parameters | dict(self.module.named_buffers()), inputs)
+    def call_with(self, tensors: dict[str, Tensor], *inputs: Tensor) -> Any:
+        """Run with these in place of its own `tensors`."""
+
+        def one(tensors: dict[str, Tensor], inputs: tuple[Tensor, ...]) -> Any:
+            return functional_call(self.module, tensors, inputs)
+
+        mapped: Any = _looped if torch.compiler.is_exporting() else vmap
+        member = one if self.ensemble is None else mapped(one, in_dims=(0, None))
+        return mapped(member, in_dims=(0, 0))(tensors, inputs)
+
+
+def _looped(function: Callable[..., Any], in_dims: tuple[int, int | None]) -> Callable[..., Any]:
+    """`vmap` as a loop, so that an exported policy holds plain operators."""
+
+    def each(tensors: dict[str, Tensor], inputs: tuple[Tensor, ...]) -> Any:
+        results = [
+            function(
+                {name: t[i] for name, t in tensors.items()},
+                inputs if in_dims[1] is None else tuple(x[i] for x in inputs),
+            )
+            for i in range(next(iter(tensors.values())).shape[0])
+        ]
+        return (
+            torch.stack(results)
+            if isinstance(results[0], Tensor)
+            else tuple(map(torch.stack, zip(*results, strict=True)))
+        )
+
+    return each
 
 
 def _seeded(make: Callable[[], nn.Module], generator: torch.Generator) -> nn.Module:

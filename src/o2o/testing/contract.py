@@ -16,6 +16,7 @@ from o2o.config import RunSettings, compose
 from o2o.engine import Engine, gpu_count
 from o2o.engine.random_streams import BLOCK
 from o2o.nn.state import member_of, restore, stack
+from o2o.policies.acting import not_training
 from o2o.policies.saved import load_policy, save_policy
 from o2o.testing.gpu import Device, pretended_gpu
 from o2o.testing.rig import SLOTS, Data, Rig
@@ -147,7 +148,9 @@ class AgentContract:
         for data in (Data(), EXTREMES["huge states"]):
             rig = Rig(self.run, phase, data=data)
             actions = rig.act(explore=False)
-            assert torch.equal(actions, rig.act(explore=False, noise_seed=1)), "Evaluation must ignore noise."
+            assert rig.agent.samples_in_evaluation or torch.equal(actions, rig.act(False, noise_seed=1)), (
+                "Evaluation must ignore noise, unless the agent sets samples_in_evaluation."
+            )
             assert actions.abs().max() <= 1, "Evaluation actions must lie in [-1, 1]."
 
     def test_saved_policy_acts_as_the_agent(self, phase: str, tmp_path: Path) -> None:
@@ -161,7 +164,7 @@ class AgentContract:
                 saved = torch.from_numpy(policy(obs[1], rng))
             except AttributeError as error:
                 raise AssertionError(f"`acting` must name every module that `act` uses: {error}") from error
-            with torch.no_grad():
+            with torch.no_grad(), not_training(rig.agent):
                 live = rig.agent.act(torch.from_numpy(obs), torch.tensor(noise).expand(3, -1, -1), bool(rng))
             _assert_same(
                 {"The action": saved}, {"The action": live[1].clamp(-1, 1)}, "differs once saved", 1e-4
