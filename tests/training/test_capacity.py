@@ -99,7 +99,7 @@ def test_jobs_side_by_side_divide_the_memory_but_a_run_is_refused_only_by_all_of
 
 def test_a_group_is_split_by_the_gpus_memory_and_a_run_is_refused_by_it(tmp_path):
     large = "device=cuda", "workers=0", "algo.online.hidden=[256,256]", "online.steps=2", "online.warmup=2"
-    with pretended_gpu(memory=14 * 10**6):  # a member's networks take 4.2 MB
+    with pretended_gpu(memory=18 * 10**6):  # a member's networks take 5.8 MB
         assert group_sizes(tiny.train(tmp_path, *large, "seed=[0,1,2,3]", algo="td3")) == [2] * 4
     with pretended_gpu(memory=3 * 10**6), pytest.raises(DoesNotFit, match=r"on cuda: .* room for 3 MB"):
         tiny.train(tmp_path, *large, algo="td3", out="refused")

@@ -79,6 +79,8 @@ def agent(run: RunSettings, phase: str, obs_dim: int, act_dim: int) -> list[Item
         return []
     state = sum(tensor.nbytes for tensor in (*built.parameters(), *built.buffers()))  # with targets and Adam
     gradients = sum(weights.nbytes for weights in built.parameters() if weights.requires_grad)
+    snapshot = sum(weights.nbytes for weights in built.parameters())  # which an evaluation acts with
+    pretrained = state if phase == "online" and run.offline.steps else 0  # while it is handed over
     networks = [module for module in built.modules() if isinstance(module, MLP)]
     units = sum(net.weights.shape[1] * sum(net.layout.sizes) for net in networks)
     activations = 2 * units * run.batch_size * _FLOAT  # forward and backward
@@ -88,6 +90,7 @@ def agent(run: RunSettings, phase: str, obs_dim: int, act_dim: int) -> list[Item
     return [
         # Taking over from a checkpoint reads each member's state, and then stacks them.
         Item("the networks", smaller, device=state + gradients, host=2 * state),
+        Item("the networks", smaller, device=snapshot + pretrained),
         Item("the batches", "lower batch_size", device=activations + draws),
     ]
 
