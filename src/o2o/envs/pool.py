@@ -8,6 +8,7 @@ import numpy as np
 from o2o.config import EnvSettings
 from o2o.envs.make import spaces_of
 from o2o.envs.slots import open_shared, shared_type
+from o2o.envs.spaces import ActionBounds
 from o2o.envs.worker import Local, Worker
 from o2o.errors import O2OError
 from o2o.system.console import warn
@@ -38,9 +39,7 @@ class Pool:
         if len({(space.obs_dim, space.act_dim) for space in spaces}) > 1:
             names = ", ".join(task.name for task in distinct.values())
             raise O2OError(f"{names} differ in their sizes, so they cannot be stepped together.")
-        self._low, self._high, self._centre, self._radius = (
-            np.stack([getattr(space, key) for space in spaces]) for key in ("low", "high", "centre", "radius")
-        )
+        self._bounds = ActionBounds(np.stack([s.low for s in spaces]), np.stack([s.high for s in spaces]))
         self._taken = np.zeros((len(tasks), 64, spaces[0].act_dim), np.float32)  # this episode's actions
         self._slots = np.arange(len(tasks))
         self._stepping = False
@@ -61,10 +60,11 @@ class Pool:
         self._finish()
 
     def send(self, unit_actions: np.ndarray, active: np.ndarray | None = None) -> None:
-        """Start a step of the `active` slots. No task sees a diverged policy's NaN: it becomes the bound."""
+        """Start a step of the `active` slots, by default all, with `[N, act_dim]` actions in [-1, 1]."""
         shared = self._shared
-        wanted = self._radius * np.asarray(unit_actions, np.float32) + self._centre
-        actions = np.fmax(np.fmin(wanted, self._high), self._low, out=shared["actions"])
+        wanted = self._bounds.from_unit(np.asarray(unit_actions, np.float32))
+        # fmin turns a diverged policy's NaN into the upper bound, so that no task ever sees one.
+        actions = np.fmin(wanted, self._bounds.high, out=shared["actions"])
         shared["active"] = True if active is None else active
         if active is not None:
             shared["next_obs"] = shared["obs"]

@@ -19,7 +19,7 @@ from o2o import config
 from o2o.agents.base import ActorCriticSettings, Agent
 from o2o.agents.build import resolve
 from o2o.config import EnvSettings, Node
-from o2o.envs.spaces import Spaces
+from o2o.envs.spaces import ActionBounds, Spaces
 from o2o.errors import O2OError
 from o2o.nn import Spec
 from o2o.nn.state import State, restore
@@ -70,8 +70,7 @@ class Controller(nn.Module):
     def forward(self, obs: Tensor, noise: Tensor | None = None, explore: bool = False) -> Tensor:
         noise = obs.new_zeros(obs.shape[0], self.agent.act_noise_dim) if noise is None else noise
         unit = self.agent.act(((obs - self.obs_mean) / self.obs_std)[None], noise[None], explore)[0]
-        centre, radius = self.low / 2 + self.high / 2, self.high / 2 - self.low / 2
-        return (centre + radius * unit.clamp(-1, 1)).clamp(self.low, self.high)
+        return ActionBounds(self.low, self.high).from_unit(unit.clamp(-1, 1))
 
 
 class Policy:
