@@ -106,7 +106,7 @@ def _lines(saved: "Saved", rollouts: "Rollouts", facts: dict[str, Any], own: boo
 
 
 def _recorded(saved: "Saved") -> float | None:
-    """The final return, if the policy is still in its run's folder."""
+    """The final return that the run recorded, if the policy file is still in the run's folder."""
     from o2o.policies.saved import FILE
 
     try:

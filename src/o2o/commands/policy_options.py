@@ -19,7 +19,7 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace FILE if it exist
 
 
 def destination(file: Path | None, run: Path, default: str, suffixes: list[str], overwrite: bool) -> Path:
-    """`file`, or `default` in the run's folder or beside the policy file, under that file's own name."""
+    """Where to write: `file`, else `default` in the run folder, else the policy file with a new suffix."""
     run = run.expanduser()
     beside = run / default if run.is_dir() else run.with_suffix(Path(default).suffix)
     path = file.expanduser() if file else beside

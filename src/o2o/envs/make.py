@@ -22,7 +22,7 @@ def make(env: EnvSettings, **kw: Any) -> gym.Env:
 
 
 def make_from(source: str | EnvSpec, env: EnvSettings, **kw: Any) -> gym.Env:
-    """`make`, for a process in which `env.id` may not be registered."""
+    """Like `make`, but from an id or a registration, since a worker may not have `env.id` registered."""
     options = {"disable_env_checker": True, **env.kwargs, **kw}
     if env.max_episode_steps is not None:
         options["max_episode_steps"] = env.max_episode_steps

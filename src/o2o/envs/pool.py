@@ -1,4 +1,8 @@
-"""Many environments stepped together, in this process or in workers, with the same results either way."""
+"""Many environments stepped together, in this process or in workers, with the same results either way.
+
+A slot is one environment of a pool. Actions and their results pass through the step memory, a block that
+the pool and its workers all map, so a step sends no data through a pipe.
+"""
 
 from tempfile import TemporaryFile
 from typing import NamedTuple, Self
@@ -7,7 +11,7 @@ import numpy as np
 
 from o2o.config import EnvSettings
 from o2o.envs.make import spaces_of
-from o2o.envs.slots import open_shared, shared_type
+from o2o.envs.slots import open_step_memory, step_memory_type
 from o2o.envs.spaces import ActionBounds
 from o2o.envs.worker import Local, Worker
 from o2o.errors import O2OError
@@ -15,7 +19,7 @@ from o2o.system.console import warn
 
 
 class Step(NamedTuple):
-    """A slot that was not stepped has its present state as successor, no reward and no flag."""
+    """What one step gave in each of N slots. An idle slot keeps its state, with reward 0 and no flag set."""
 
     next_obs: np.ndarray  # [N, obs_dim] float32; the true successor, never the next episode's first state
     rewards: np.ndarray  # [N] float32
@@ -27,7 +31,7 @@ class Step(NamedTuple):
 class Pool:
     """Slot `i` runs `tasks[i]`, and its episode `k` starts from the seed `derive_seed(seeds[i], k)`.
 
-    `obs` holds the states to act in. It is replaced, never written to, so a caller may keep it.
+    `obs` holds the states to act in. Each step makes a new array, so a caller may keep the old one.
     """
 
     obs: np.ndarray  # [N, obs_dim] float32
@@ -40,68 +44,75 @@ class Pool:
             names = ", ".join(task.name for task in distinct.values())
             raise O2OError(f"{names} differ in their sizes, so they cannot be stepped together.")
         self._bounds = ActionBounds(np.stack([s.low for s in spaces]), np.stack([s.high for s in spaces]))
-        self._taken = np.zeros((len(tasks), 64, spaces[0].act_dim), np.float32)  # this episode's actions
+        # Each slot's actions since its episode began, from which `restore` can play that episode again.
+        self._episode_actions = np.zeros((len(tasks), 64, spaces[0].act_dim), np.float32)
         self._slots = np.arange(len(tasks))
         self._stepping = False
-        kind = shared_type(len(tasks), spaces[0].obs_dim, spaces[0].act_dim)
+        layout = step_memory_type(len(tasks), spaces[0].obs_dim, spaces[0].act_dim)
         with TemporaryFile() as file:
-            file.truncate(kind.itemsize)
-            self._shared = open_shared(file.fileno(), kind)
-            self._hosts = _start(tasks, seeds, min(workers, len(tasks)), file.fileno(), self._shared)
-        self.has_workers = isinstance(self._hosts[0], Worker)
+            file.truncate(layout.itemsize)
+            self._step_memory = open_step_memory(file.fileno(), layout)
+            self._runners = _start(tasks, seeds, min(workers, len(tasks)), file.fileno(), self._step_memory)
+        self.has_workers = isinstance(self._runners[0], Worker)
         self.reset()
 
     def reset(self) -> None:
         """Every slot goes back to the start of its episode 0."""
         if self._stepping:
             self._finish()
-        for host in self._hosts:
-            host.ask("reset")
+        for runner in self._runners:
+            runner.ask("reset")
         self._finish()
 
     def send(self, unit_actions: np.ndarray, active: np.ndarray | None = None) -> None:
         """Start a step of the `active` slots, by default all, with `[N, act_dim]` actions in [-1, 1]."""
-        shared = self._shared
+        step_memory = self._step_memory
         wanted = self._bounds.from_unit(np.asarray(unit_actions, np.float32))
         # fmin turns a diverged policy's NaN into the upper bound, so that no task ever sees one.
-        actions = np.fmin(wanted, self._bounds.high, out=shared["actions"])
-        shared["active"] = True if active is None else active
+        actions = np.fmin(wanted, self._bounds.high, out=step_memory["actions"])
+        step_memory["active"] = True if active is None else active
         if active is not None:
-            shared["next_obs"] = shared["obs"]
-            shared["rewards"] = shared["terminals"] = shared["done"] = 0
+            step_memory["next_obs"] = step_memory["obs"]
+            step_memory["rewards"] = step_memory["terminals"] = step_memory["done"] = 0
         self._stepping = True
-        for host in self._hosts:
-            host.ask("step")
-        lengths = self._seen["lengths"]
-        if max(lengths.tolist()) == self._taken.shape[1]:
-            self._grow()
-        self._taken[self._slots, lengths] = actions  # an idle slot's lands past its episode's end
+        for runner in self._runners:
+            runner.ask("step")
+        lengths = self._latest["lengths"]
+        if max(lengths.tolist()) == self._episode_actions.shape[1]:
+            self._make_room_for_actions()
+        # An idle slot's length does not grow, so what is written for it here is overwritten later.
+        self._episode_actions[self._slots, lengths] = actions
 
     def ready(self) -> bool:
         """Whether `receive` would return at once."""
-        return all(host.ready() for host in self._hosts)
+        return all(runner.ready() for runner in self._runners)
 
     def receive(self) -> Step:
         """Finish the step. A slot whose episode ends begins its next one, which `obs` then shows."""
         assert self._stepping, "receive follows send"
         self._finish()
-        seen = self._seen
-        return Step(seen["next_obs"], seen["rewards"], seen["terminals"], seen["done"], seen["returns"])
+        latest = self._latest
+        return Step(
+            latest["next_obs"], latest["rewards"], latest["terminals"], latest["done"], latest["returns"]
+        )
 
     def state(self, i: int) -> dict[str, np.ndarray]:
-        """What brings any pool's slot with the same task and seed to where slot `i` is."""
+        """What `restore` needs to bring a slot with the same task and seed, in any pool, to this point."""
         return {
-            "episode": self._seen["episodes"][[i]],
-            "actions": self._taken[i, : self._seen["lengths"][i]].copy(),
+            "episode": self._latest["episodes"][[i]],
+            "actions": self._episode_actions[i, : self._latest["lengths"][i]].copy(),
             "obs": self.obs[i].copy(),
         }
 
     def restore(self, i: int, state: dict[str, np.ndarray]) -> bool:
-        """Reseed and replay the episode, which also recovers what a simulator hides. False if it differs."""
+        """Play the saved episode again from its seed, which also recovers the simulator's hidden state.
+
+        If that leads to another observation than the saved one, begin the next episode and return False.
+        """
         episode, actions = state["episode"].item(), state["actions"]
-        while self._taken.shape[1] < len(actions):
-            self._grow()
-        self._taken[i, : len(actions)] = actions
+        while self._episode_actions.shape[1] < len(actions):
+            self._make_room_for_actions()
+        self._episode_actions[i, : len(actions)] = actions
         self._replay(i, episode, actions)
         repeated = np.array_equal(self.obs[i], state["obs"], equal_nan=True)
         if not repeated:
@@ -110,8 +121,8 @@ class Pool:
         return repeated
 
     def close(self) -> None:
-        while self._hosts:
-            self._hosts.pop().close()
+        while self._runners:
+            self._runners.pop().close()
 
     def __enter__(self) -> Self:
         return self
@@ -121,38 +132,40 @@ class Pool:
 
     def _finish(self) -> None:
         self._stepping = False
-        for host in self._hosts:
-            host.wait()
-        self._look()
+        for runner in self._runners:
+            runner.wait()
+        self._copy_latest()
 
     def _replay(self, i: int, episode: int, actions: np.ndarray) -> None:
-        host = self._hosts[i % len(self._hosts)]
-        host.ask("replay", i, episode, actions.copy())
-        host.wait()
-        self._look()
+        runner = self._runners[i % len(self._runners)]
+        runner.ask("replay", i, episode, actions.copy())
+        runner.wait()
+        self._copy_latest()
 
-    def _look(self) -> None:
-        self._seen = self._shared.copy()
-        self.obs = self._seen["obs"]
+    def _copy_latest(self) -> None:
+        self._latest = self._step_memory.copy()
+        self.obs = self._latest["obs"]
 
-    def _grow(self) -> None:
-        self._taken = np.concatenate([self._taken, np.zeros_like(self._taken)], axis=1)
+    def _make_room_for_actions(self) -> None:
+        self._episode_actions = np.concatenate(
+            [self._episode_actions, np.zeros_like(self._episode_actions)], axis=1
+        )
 
 
 def _start(
-    tasks: list[EnvSettings], seeds: list[int], workers: int, descriptor: int, shared: np.ndarray
+    tasks: list[EnvSettings], seeds: list[int], workers: int, memory_file: int, step_memory: np.ndarray
 ) -> list[Local | Worker]:
-    """Slots are dealt out in turn, which gives every worker a like share of slow and quick tasks."""
-    hosts: list[Local | Worker] = []
+    """Slot `i` goes to worker `i % workers`, so that each gets a similar mix of slow and quick tasks."""
+    runners: list[Local | Worker] = []
     try:
         for w in range(workers):
             share = {i: tasks[i] for i in range(w, len(tasks), workers)}
-            hosts.append(Worker(share, seeds, descriptor, shared.dtype))
-        for host in hosts:
-            host.wait()
-    except Exception as error:  # the task was made here already, so it is the move that failed
-        while hosts:
-            hosts.pop().close()
+            runners.append(Worker(share, seeds, memory_file, step_memory.dtype))
+        for runner in runners:
+            runner.wait()
+    except Exception as error:  # the task could be made in this process, so only the worker is at fault
+        while runners:
+            runners.pop().close()
         reason = str(error).strip().splitlines()[-1]
         warn(f"{tasks[0].id} cannot run in a worker process ({reason}), so it runs in this one.")
-    return hosts or [Local(dict(enumerate(tasks)), seeds, shared)]
+    return runners or [Local(dict(enumerate(tasks)), seeds, step_memory)]

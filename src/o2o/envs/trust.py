@@ -1,4 +1,4 @@
-"""What a shared policy file may say about its task, and the modules that the user vouches for."""
+"""Checks on the task that someone else's policy file names, so that making it runs no unknown code."""
 
 import importlib
 import re
@@ -14,7 +14,7 @@ MAX_WHOLE_NUMBER = 100_000  # a larger size or time limit could exhaust memory o
 
 
 def import_modules(names: Sequence[str]) -> None:
-    """They may lie in the working folder, as they may for `python -m o2o.run`."""
+    """Import what `--import` names. As for `python -m o2o.run`, the working folder is searched too."""
     here = str(Path.cwd())
     for name in names:
         sys.path.append(here)
@@ -27,7 +27,7 @@ def import_modules(names: Sequence[str]) -> None:
 
 
 def check(env: EnvSettings, trust_task: bool = False) -> None:
-    """A file can only choose among registered tasks, and pass them numbers of a sane size."""
+    """Refuse a task that needs a new import and, unless `trust_task`, text or huge numbers as arguments."""
     if env.id is None:
         raise O2OError("This policy was trained with no simulator, so it has no task to act in.")
     if not re.fullmatch(r"(\w+(\.\w+)*:)?[\w./-]+", env.id):

@@ -71,7 +71,7 @@ class Camera:
 
 
 def find_camera(env: EnvSettings, imports: Sequence[str]) -> Camera:
-    """The first backend that draws a frame. With no display, MuJoCo does not fall back by itself."""
+    """A camera on the first GL backend that draws. With no display, MuJoCo tries no other by itself."""
     backends: list[str | None] = [None]
     if sys.platform == "linux" and not os.environ.get("MUJOCO_GL"):
         has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")

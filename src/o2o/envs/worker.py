@@ -1,7 +1,7 @@
-"""Slots in this process or in a child, behind one interface.
+"""The two runners of a pool's slots: `Local` in this process, and `Worker` in a child process.
 
-The child is a fresh interpreter. `multiprocessing` would run the user's script again in it, and refuses to
-start one from the daemonic processes that launchers use.
+The child is started with `subprocess`. `multiprocessing` would run the user's script again in it, and
+refuses to start a child from the daemonic processes that launchers use.
 """
 
 import dataclasses
@@ -23,15 +23,17 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator, registry
 
 from o2o.config import EnvSettings
 from o2o.envs.make import make, make_from
-from o2o.envs.slots import Slots, open_shared
+from o2o.envs.slots import Slots, open_step_memory
 from o2o.errors import O2OError
 
-# A scheduler signals every process of a job, and the parent needs its workers until it has checkpointed.
+# Workers block these. A scheduler signals every process of a job, and the parent needs its workers until
+# it has written a checkpoint.
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
 
-_AWAKE_SECONDS = 0.002
+_POLL_SECONDS = 0.002
 
-# Standard input ends when the parent does, however that happens and whatever the child is busy with.
+# The child's standard input closes when the parent dies, even by SIGKILL. A thread waits for that and exits,
+# so a worker never outlives its parent, even in a simulator that hangs.
 _CHILD = """
 import os, sys, threading
 threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()
@@ -42,8 +44,10 @@ serve(int(sys.argv[1]))
 
 
 class Local:
-    def __init__(self, tasks: dict[int, EnvSettings], seeds: list[int], shared: np.ndarray) -> None:
-        self._slots = Slots({i: make(task) for i, task in tasks.items()}, seeds, shared)
+    """Runs slots in this process, with the methods of `Worker`."""
+
+    def __init__(self, tasks: dict[int, EnvSettings], seeds: list[int], step_memory: np.ndarray) -> None:
+        self._slots = Slots({i: make(task) for i, task in tasks.items()}, seeds, step_memory)
 
     def ask(self, method: str, *args: Any) -> None:
         getattr(self._slots, method)(*args)
@@ -59,21 +63,24 @@ class Local:
 
 
 class Worker:
-    """Works between `ask` and `wait`. The first `wait`, which follows no `ask`, is for its start.
+    """Runs slots in a child process: `ask` starts a method of `Slots` there, and `wait` blocks until it ends.
 
-    The two messages of every step are empty, since the data is on the shared block.
+    Call `wait` once before the first `ask`, for the child to make its environments. The request for a step
+    and its answer are empty messages, since the data is in the step memory.
     """
 
-    def __init__(self, tasks: dict[int, EnvSettings], seeds: list[int], shared: int, kind: np.dtype) -> None:
+    def __init__(
+        self, tasks: dict[int, EnvSettings], seeds: list[int], memory_file: int, layout: np.dtype
+    ) -> None:
         recipes = {i: (_portable(task), task) for i, task in tasks.items()}
-        setup = cloudpickle.dumps((recipes, seeds, shared, kind))
+        setup = cloudpickle.dumps((recipes, seeds, memory_file, layout))
         self._pipe, theirs = Pipe()
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # the child inherits the mask
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", _CHILD, str(theirs.fileno()), *map(str, sys.path)],
                 stdin=subprocess.PIPE,
-                pass_fds=[theirs.fileno(), shared],
+                pass_fds=[theirs.fileno(), memory_file],
                 env={**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
             )
         finally:
@@ -107,7 +114,7 @@ class Worker:
 
 
 def _portable(task: EnvSettings) -> EnvSpec | str | None:
-    """The task's registration, with a class that only this program defines sent whole."""
+    """What a child needs to make the task. It cannot import from `__main__`, so such a class is pickled."""
     spec = registry.get(task.id or "")
     if spec is None:
         return task.id  # `module:id`, which the child imports for itself
@@ -118,8 +125,8 @@ def _portable(task: EnvSettings) -> EnvSpec | str | None:
 
 
 def _receive_soon(pipe: Connection) -> bytes:
-    """Stay awake for a moment first. Waking an idle core can take as long as the step itself."""
-    arrivals, deadline = select.poll(), time.perf_counter() + _AWAKE_SECONDS
+    """Poll briefly before blocking on the pipe: waking an idle core can take as long as a step."""
+    arrivals, deadline = select.poll(), time.perf_counter() + _POLL_SECONDS
     arrivals.register(pipe, select.POLLIN)
     while not arrivals.poll(0) and time.perf_counter() < deadline:
         os.sched_yield()
@@ -127,16 +134,16 @@ def _receive_soon(pipe: Connection) -> bytes:
 
 
 def serve(descriptor: int) -> None:
-    """The child's life. Each message gets one back: empty, or a traceback."""
+    """The child's main loop. It answers each message with an empty one, or with a traceback on failure."""
     pipe, slots = Connection(descriptor), None
     with suppress(EOFError, OSError):
         while True:
             message, failure = _receive_soon(pipe), ""
             try:
                 if slots is None:
-                    recipes, seeds, shared, kind = pickle.loads(message)
+                    recipes, seeds, memory_file, layout = pickle.loads(message)
                     envs = {i: make_from(*recipe) for i, recipe in recipes.items()}
-                    slots = Slots(envs, seeds, open_shared(shared, kind))
+                    slots = Slots(envs, seeds, open_step_memory(memory_file, layout))
                 else:
                     method, args = pickle.loads(message) if message else ("step", ())
                     getattr(slots, method)(*args)

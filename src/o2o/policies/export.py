@@ -11,7 +11,7 @@ from torch.export import Dim, ExportedProgram
 from o2o.errors import O2OError
 from o2o.policies.saved import Controller
 
-# Where each operator came from. These hold source lines, and paths on the exporting machine.
+# Metadata that is removed from an export, since it holds source lines and paths of the exporting machine.
 _PROVENANCE = ("stack_trace", "nn_module_stack", "source_fn_stack", "from_node")
 _FREE_BATCH = ({0: Dim("batch")},)
 
@@ -27,7 +27,7 @@ def as_onnx(controller: Controller) -> bytes:
         raise O2OError("ONNX needs the onnx extra: in o2o's folder, run pip install '.[onnx]'.")
     program = _trace(controller)
     logging.getLogger("torch.onnx._internal.exporter._registration").setLevel(logging.ERROR)  # on torchvision
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # the exporter's, about torch
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # from inside the exporter
         exported = torch.onnx.export(
             program, input_names=["obs"], output_names=["action"], dynamic_shapes=_FREE_BATCH, verbose=False
         )
@@ -38,7 +38,7 @@ def as_onnx(controller: Controller) -> bytes:
 
 
 def _trace(controller: Controller) -> ExportedProgram:
-    example = torch.zeros(2, len(controller.obs_mean))  # a batch of one would be taken for a constant
+    example = torch.zeros(2, len(controller.obs_mean))  # with one row, torch would fix the batch size at 1
     try:
         with torch.no_grad():
             program = torch.export.export(controller.eval(), (example,), dynamic_shapes=_FREE_BATCH)

@@ -31,7 +31,7 @@ MAX_CRITIC_WEIGHTS = 200_000_000  # 500 critics of three 256-wide layers have a 
 
 
 class Origin(config.Settings):
-    """The run that a policy came from. Its seed and episodes fix the run's evaluation episodes."""
+    """The run that a policy came from. `seed` and `episodes` are enough to repeat its evaluations."""
 
     algo: str
     ablation: str
@@ -74,11 +74,16 @@ class Controller(nn.Module):
 
 
 class Policy:
-    """Call it with one state, or with a batch of them, to get actions that the task accepts."""
+    """Call it with one state, or with a batch of them, to get actions that the task accepts.
+
+    Args:
+        controller: The networks and scaling, as `load_policy` reads them from a file.
+        env: The settings of the task that it was trained in, kept as `self.env`.
+    """
 
     def __init__(self, controller: Controller, env: EnvSettings) -> None:
         self._controller = controller
-        self._own_rng = np.random.default_rng(0) if controller.agent.samples_in_evaluation else None
+        self._evaluation_rng = np.random.default_rng(0) if controller.agent.samples_in_evaluation else None
         self.env = env
         self.spaces = Spaces(len(controller.obs_mean), controller.low.numpy(), controller.high.numpy())
 
@@ -89,7 +94,7 @@ class Policy:
             raise O2OError(f"This policy takes states of size {self.spaces.obs_dim}, not {obs.shape}.")
         states = torch.from_numpy(obs.reshape(-1, self.spaces.obs_dim))
         size = (len(states), self._controller.agent.act_noise_dim)
-        source = rng or self._own_rng
+        source = rng or self._evaluation_rng
         noise = None if source is None else torch.from_numpy(source.standard_normal(size, np.float32))
         with torch.no_grad():
             actions = self._controller(states, noise, explore=rng is not None)
@@ -99,14 +104,20 @@ class Policy:
 def save_policy(
     folder: Path, node: Node, agent_state: State, env: EnvSettings, spaces: Spaces, scaling: Scaling
 ) -> None:
+    """Write one member's policy file: of the agent's parts, only those that its `acting` names."""
     acting = resolve(node, Agent, "agent")[0].acting
     tensors = {
         f"agent.{name}": value
         for name, value in agent_state.items()
         if acting is None or "." not in name or name.partition(".")[0] in acting
     }
-    edges = {"obs_mean": scaling.obs_mean, "obs_std": scaling.obs_std, "low": spaces.low, "high": spaces.high}
-    tensors |= {name: torch.tensor(value, dtype=torch.float32) for name, value in edges.items()}
+    scales = {
+        "obs_mean": scaling.obs_mean,
+        "obs_std": scaling.obs_std,
+        "low": spaces.low,
+        "high": spaces.high,
+    }
+    tensors |= {name: torch.tensor(value, dtype=torch.float32) for name, value in scales.items()}
     facts = _Facts(agent=node, env=env, origin=_origin(folder))
     archive.write(folder / FILE, "policy", facts.model_dump(mode="json"), tensors)
 
@@ -129,7 +140,7 @@ def _origin(folder: Path) -> Origin | None:
 class Saved(NamedTuple):
     file: Path
     controller: Controller
-    env: EnvSettings  # as the file states it: `o2o.envs.trust.check` it before making it
+    env: EnvSettings  # unchecked: pass it to `o2o.envs.trust.check` before making the task
     origin: Origin | None
 
 
@@ -181,7 +192,7 @@ def _rebuild(node: Node, tensors: State) -> Controller:
 
 
 def _imported_agent(target: Any) -> type[Agent]:
-    """Only looks into modules that are loaded: even `getattr` on one can import another."""
+    """The class `target`, from modules that are already imported. It avoids `getattr`, which can import."""
     if not (isinstance(target, str) and re.fullmatch(r"\w+([.:]\w+){1,20}", target)):
         raise O2OError(f"{target!r} does not name an agent's class.")
     parts = re.split("[.:]", target)
@@ -201,9 +212,12 @@ def _imported_agent(target: Any) -> type[Agent]:
 
 
 def _check_sizes(cfg: ActorCriticSettings, obs_dim: int, act_dim: int, stored: int) -> None:
-    """Before anything is allocated. An agent builds its critics too, although most files hold none."""
+    """Refuse sizes that could exhaust memory, before any network is built.
+
+    The critics count too: an agent's constructor builds them, although most policy files hold none.
+    """
     actor = sum(n_in * n_out for n_in, n_out in pairwise([obs_dim, *cfg.hidden, act_dim]))
-    if actor > max(stored, 100_000):  # a small network is built, for a message that names the layer
+    if actor > max(stored, 100_000):  # for a small one, `restore` will name the layer that does not fit
         raise O2OError(f"hidden={cfg.hidden} needs {actor:,} weights, and it holds {stored:,}.")
     if cfg.critics * (actor + act_dim * cfg.hidden[0]) > MAX_CRITIC_WEIGHTS:
         raise O2OError(

@@ -45,7 +45,7 @@ def write_compact(runs: Sequence[Run], folder: Path) -> None:
 
 
 def _refuse_to_lose_runs(runs: Sequence[Run], folder: Path) -> None:
-    """The compact files may be all that is left of a run."""
+    """Do not overwrite a finished run that `runs` lacks: these files may be its only record."""
     if not any((folder / name).exists() for name in (RUNS, CURVES)):
         return
     try:

@@ -70,7 +70,7 @@ class Comparison:
 
     @property
     def details(self) -> list[tuple[str, dict[str, Any]]]:
-        """Everything behind each column's and each row's label."""
+        """Each column's and each row's label, with all the settings that it stands for."""
         found = [(method.label, _hyperparameters(self.example(method))) for method in self.methods]
         for dataset in self.datasets:
             row = [run.outcome for method in self.methods for run in self.runs(dataset, method)]
@@ -141,7 +141,7 @@ def without_repeats(runs: Iterable[Run]) -> tuple[list[Run], list[str]]:
         if run.finished and run.outcome.final != first.outcome.final:
             notes.append(f"Two copies of {run.outcome.name} have different scores. The first one counts.")
         elif run.finished == first.finished and run.folder and not first.folder:
-            kept[digest(identity)] = run  # a folder has the states, and is newer than its compact copy
+            kept[digest(identity)] = run  # prefer the folder: it is newer, and has the states for t-SNE
     return list(kept.values()), notes
 
 
@@ -211,7 +211,7 @@ def _methods(runs: Sequence[Run]) -> list[Method]:
 
 
 def _datasets(runs: Sequence[Run]) -> list[list[str]]:
-    """Each run's rows. One that read no data, by design or by failing first, joins its task's."""
+    """The labels of the table rows that each run belongs in. A run that read no data is in all its task's."""
     outcomes = [run.outcome for run in runs]
     hashed = {digest(_task(o)) for o in outcomes if o.sha256}
     named = [o for o in outcomes if o.sha256 or digest(_task(o)) not in hashed]

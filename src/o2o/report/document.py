@@ -81,7 +81,7 @@ def show(report: Report, console: Console) -> None:
     for section in report.sections:
         console.print(f"\n{section.comparison.title}", style="bold underline", soft_wrap=False)
         final, *others = section.tables
-        for table in [*others, final]:  # what comes last stays on the screen
+        for table in [*others, final]:  # the final scores come last, so that they stay on the screen
             formats.print_table(table, console)
         console.print(f"\n{section.comparison.protocol}", soft_wrap=False)
     console.print(f"\n{report.summary}")
@@ -134,7 +134,7 @@ def write(report: Report, out: Path) -> None:
         earlier = set((out / _LISTING).read_text().splitlines()) if (out / _LISTING).exists() else set()
         if foreign := sorted(name for name in files.keys() - earlier if (out / name).exists()):
             raise O2OError(f"{out / foreign[0]} is not from an earlier report: move it, or change --out.")
-        # The listing is only matched against what is there, so it cannot name a file elsewhere.
+        # Only files found in `out` are deleted, so an edited listing cannot delete one elsewhere.
         for path in list(out.glob("*/*")):
             if path.relative_to(out).as_posix() in earlier - files.keys():
                 path.unlink()

@@ -35,7 +35,7 @@ def embed(offline: np.ndarray, online: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def tsne(comparison: Comparison) -> Iterator[Picture]:
-    # The last column without an ablation is the lead method; its lowest seed is taken, never a chosen one.
+    # Show the last column that is no ablation, and always its lowest seed, so that nothing is cherry-picked.
     methods = sorted(comparison.methods, key=lambda method: method.ablation == "none")[::-1]
     chosen: dict[str, tuple[Method, Run, list[np.ndarray]]] = {}
     for dataset in comparison.datasets:

@@ -22,7 +22,7 @@ def figures(comparison: Comparison, tables: Sequence[Table], looks: Looks) -> li
     """Every figure that has something to show."""
     methods = comparison.methods
     whole = {method.algo for method in methods if method.ablation == "none"}
-    # Among other algorithms, ablations are left to their own figures.
+    # With several algorithms, the main figures leave out the ablations, which get figures of their own.
     main = [m for m in methods if m.ablation == "none" or m.algo not in whole or len(whole) == 1]
     pictures = [
         *_curves(comparison, main, looks, "online", "curves", "Online learning curves"),

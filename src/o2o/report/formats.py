@@ -1,4 +1,4 @@
-"""A table in the terminal, and as Markdown, LaTeX and CSV. In each of them a name stays text."""
+"""A table in the terminal, and as Markdown, LaTeX and CSV. Names are escaped for each format."""
 
 import re
 

@@ -17,7 +17,7 @@ def slugify(text: str) -> str:
 
 
 def tell_apart(names: Sequence[str], settings: Sequence[Mapping[str, Any]]) -> list[str]:
-    """Each name, followed by the settings in which the bearers of that name differ."""
+    """A label for each name. Where equal names have different settings, those follow in brackets."""
     variants: dict[str, dict[str, Mapping[str, Any]]] = defaultdict(dict)
     for name, values in zip(names, settings, strict=True):
         variants[printable(name)][digest(values)] = values
@@ -25,7 +25,7 @@ def tell_apart(names: Sequence[str], settings: Sequence[Mapping[str, Any]]) -> l
     for name, group in variants.items():
         keys = sorted({key for values in group.values() for key in values})
         differing = [key for key in keys if len({digest(v.get(key)) for v in group.values()}) > 1]
-        # The online agent follows the offline one, so that one override shows up in both.
+        # An online setting follows the offline one, so where the two agree only the offline one is shown.
         twins = {key: key.replace("algo.online.", "algo.offline.") for key in differing}
         shown = [
             key
@@ -37,7 +37,7 @@ def tell_apart(names: Sequence[str], settings: Sequence[Mapping[str, Any]]) -> l
             text = printable(", ".join(said))
             labels[name, key] = f"{name} [{text}]" if text else name
         for key in group:
-            # Long lists of differences give way to a hash, which the page explains.
+            # A long or ambiguous label becomes a hash. The page lists the settings behind each label.
             same = [other for other in group if labels[name, other] == labels[name, key]]
             if len(same) > 1 or len(labels[name, key]) > len(name) + 60:
                 labels |= {(name, other): f"{name} [{other[:6]}]" for other in same}

@@ -1,4 +1,4 @@
-"""CSV files in which a name stays text when a spreadsheet opens them."""
+"""CSV files in which text that a spreadsheet would run as a formula gets a leading quote."""
 
 import csv
 import io

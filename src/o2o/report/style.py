@@ -36,7 +36,7 @@ _ABLATIONS = {
 _SPARE = ["#AA4499", "#555555", "#117733", "#DDAA33", "#6699CC"]
 DASHES = ["--", "-.", ":"]
 _SETTINGS = {
-    "text.parse_math": False,  # a dollar sign in a name is a dollar sign
+    "text.parse_math": False,  # or a dollar sign in a name would start a formula
     "font.size": 9,
     "axes.titlesize": 10,
     "axes.spines.top": False,
@@ -103,7 +103,7 @@ def legend(figure: Figure, entries: Sequence[tuple[str, dict[str, Any]]]) -> Non
 
 
 def render(figure: Figure, comparison: Comparison, name: str, title: str, rule: str) -> Picture:
-    # A figure travels without its caption, so it names its data itself.
+    # A figure may be copied without its caption, so its title names the data and the budget.
     figure.suptitle(comparison.title, fontsize=8, color="#555555")
     png, pdf = io.BytesIO(), io.BytesIO()
     figure.savefig(png, format="png", dpi=150)

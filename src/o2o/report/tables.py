@@ -48,7 +48,7 @@ def tables(comparison: Comparison, dip_steps: int, with_published: bool) -> list
     """Every table that has something to show, and always that of the final scores."""
     what, window = comparison.quantity, min(dip_steps, comparison.online_steps)
     measures = [Measure("final", f"Final {what}", "The last evaluation, not the best", statistics.final)]
-    if comparison.online_steps:  # without them, the final score is the offline one
+    if comparison.online_steps:  # with none, the final score is the offline one
         before = "The last evaluation of the offline phase"
         drop = f"Offline {what} minus the lowest evaluation of the first {window:,} online steps, at least 0"
         height = f"The {what} averaged over the online steps (trapezoid rule)"
@@ -83,7 +83,7 @@ def _by_dataset(comparison: Comparison, measure: Measure, with_published: bool) 
         column: list[dict[str, Any]] = []
         for dataset in datasets:
             values = _values(comparison, dataset, method, measure.of)
-            # Not run at all, or a measure that the method does not have: no seed is missing from that.
+            # The method was not run here, or has no such measure. Neither counts as a missing seed.
             absent = not comparison.runs(dataset, method) or (
                 not len(values) and comparison.finished(dataset, method)
             )
@@ -183,7 +183,7 @@ def _probabilities(comparison: Comparison) -> Table:
     rows, records = [], []
     for (x, of_x), (y, of_y) in combinations(finals.items(), 2):
         shared = [dataset for dataset in of_x if dataset in of_y]
-        # An ablation is a question about its own algorithm.
+        # An ablation is compared only with its own algorithm.
         if shared and (x.algo == y.algo or x.ablation == y.ablation == "none"):
             estimate = statistics.probability_of_improvement(
                 *([of[d] for d in shared] for of in (of_x, of_y))

@@ -1,4 +1,4 @@
-"""One member's life on disk: where it stands, what it logs and how it ends."""
+"""One member's run folder during training: its checkpoints, its metrics and its result."""
 
 import json
 from typing import Any
@@ -19,7 +19,11 @@ from o2o.training.tasks import Task, sample_states
 
 
 class Member:
-    """Making one reads its folder, which the caller owns, and refuses what must not be trained on."""
+    """One run, a (dataset, seed), in a group that trains together. The caller holds the lock on `folder`.
+
+    Making one reads the folder to find where training goes on, and sets `result` if it is already finished.
+    It raises `O2OError` if going on would mix two datasets or overwrite a trained policy.
+    """
 
     def __init__(self, run: RunSettings, task: Task, folder: RunFolder) -> None:
         self.run, self.task, self.folder = run, task, folder
@@ -67,7 +71,7 @@ class Member:
             )
 
     def start(self, provenance: dict[str, Any]) -> None:
-        """Rows logged after the checkpoint are dropped, since their steps are about to run again."""
+        """Mark the run as running. Metrics logged after the checkpoint are dropped: those steps run again."""
         self.folder.write_result("running", self.task.data)
         self.folder.write_metrics()
         self.folder.write_config()
@@ -84,7 +88,10 @@ class Member:
         self.folder.remove("traceback.txt")
 
     def pretrain_under(self, key: str) -> None:
-        """Its checkpoints carry the cache's key only if the steps that it resumes from had the same."""
+        """Mark the coming checkpoints with `key`, their name in the pretraining cache.
+
+        A run that resumes from steps made under another key gets no mark, so that it is not cached.
+        """
         self._pretraining = key if not self.reached or self._pretraining == key else None
 
     def log(self, row: dict[str, Any]) -> None:
