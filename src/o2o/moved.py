@@ -17,10 +17,16 @@ MOVED = {
     "o2o.export": "o2o.policies.export",
     "o2o.plan": "o2o.config.identity",
     "o2o.policy": "o2o.policies.saved",
+    "o2o.products": "o2o.engine.cpu_matmul",
     "o2o.rng": "o2o.engine.random_streams",
+    "o2o.stopping": "o2o.system.signals",
     "o2o.storage": "o2o.system.files",
+    "o2o.summary": "o2o.runs.summary",
+    "o2o.sweep.crew": "o2o.sweep.processes",
     "o2o.tape": "o2o.engine.tape",
     "o2o.trainer": "o2o.training.trainer",
+    "o2o.training.acting": "o2o.policies.acting",
+    "o2o.training.signals": "o2o.system.deferred_stop",
 }
 
 

@@ -90,7 +90,7 @@ class Member:
     def pretrain_under(self, key: str) -> None:
         """Mark the coming checkpoints with `key`, their name in the pretraining cache.
 
-        A run that resumes from steps made under another key gets no mark, so that it is not cached.
+        A run that resumes from steps made under another key gets no mark, since a fresh run would differ.
         """
         self._pretraining = key if not self.reached or self._pretraining == key else None
 

@@ -1,0 +1,73 @@
+algo:
+  name: crr
+  offline:
+    _target_: crr.CRR
+    hidden:
+    - 4
+    critics: 2
+    layer_norm: false
+    actor_lr: 0.0003
+    critic_lr: 0.0003
+    discount: 0.99
+    tau: 0.005
+    samples: 4
+  online:
+    _target_: crr.CRR
+    hidden:
+    - 4
+    critics: 2
+    layer_norm: false
+    actor_lr: 0.0003
+    critic_lr: 0.0003
+    discount: 0.99
+    tau: 0.005
+    samples: 4
+  sampler:
+    _target_: o2o.data.samplers.Uniform
+  normalize: true
+  reward_scale: 1.0
+  updates_per_step: 2
+ablation: none
+env:
+  name: tiny-v0
+  id: Pendulum-v1
+  kwargs: {}
+  max_episode_steps: 5
+  min_return: -80.0
+  max_return: 0.0
+  action_low: null
+  action_high: null
+  obs_dim: null
+  act_dim: null
+data:
+  source: minari
+  path: null
+  id: tiny-v0
+  rows: null
+seed: 1
+offline:
+  steps: 16
+online:
+  steps: 16
+  warmup: 3
+  buffer_size: 1000000
+batch_size: 8
+eval:
+  every: 8
+  offline_every: 16
+  episodes: 1
+log:
+  every: 8
+checkpoint:
+  every: 50000
+device: cpu
+tf32: false
+capture: false
+threads: auto
+workers: auto
+wandb:
+  mode: disabled
+  project: o2o
+  entity: null
+  tags: []
+out: runs
