@@ -6,7 +6,7 @@ import pytest
 
 from o2o.errors import O2OError
 from o2o.report import dashboard
-from o2o.report.records import TRACES
+from o2o.report.labels import TRACE_TITLES
 from o2o.runs.wandb_logger import WandbLogger, import_wandb
 from tests.report.synthetic import settings, write_run
 from tests.runs.wandb_files import segments
@@ -42,7 +42,7 @@ def plots(view):
 def test_every_panel_plots_what_a_real_run_logs(o2o, views, tmp_path):
     logger = WandbLogger(settings(), tmp_path)
     losses = ["train/critic_loss", "train/actor_loss", "train/value_loss", "train/q"]
-    keys = [*losses, *TRACES, "eval/score", "eval/return", "time/steps_per_second"]
+    keys = [*losses, *TRACE_TITLES, "eval/score", "eval/return", "time/steps_per_second"]
     for phase in ("offline", "online"):
         logger.log({"phase": phase, "step": 1, **dict.fromkeys(keys, 1.0)})
     scores = dict.fromkeys(["offline_return", "final_return", "offline_score", "final_score"])
@@ -57,6 +57,12 @@ def test_every_panel_plots_what_a_real_run_logs(o2o, views, tmp_path):
         assert panel["groupBy"].removesuffix(".value") in run.config
         assert panel["limit"] >= 45
     assert json.loads(view["spec"])["section"]["settings"]["maxRuns"] >= 45
+
+
+def test_a_trace_of_ones_own_gets_a_panel_in_each_phase(o2o, views):
+    o2o("dashboard", "--trace", "mine/gap")
+    added = [(panel["xAxis"], *panel["metrics"]) for panel in plots(views["view0"])["Traces"][6:]]
+    assert added == [("offline/step", "offline/mine/gap"), ("online/step", "online/mine/gap")]
 
 
 def test_a_second_call_updates_the_view_of_the_first(o2o, views):

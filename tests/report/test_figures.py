@@ -1,7 +1,10 @@
+import shutil
+
 import numpy as np
 import pytest
 
 from o2o.report import embedding, figures, style
+from o2o.report.compact import write_compact
 from o2o.report.comparisons import compare
 from o2o.report.discovery import find_runs
 from o2o.report.tables import tables
@@ -57,6 +60,30 @@ def test_sum_ablation_and_traces(runs, draw):
     assert [text.get_text() for text in traces.legends[0].texts] == ["a (n=1)"]
     assert [(axes.get_title(), heights(axes)) for axes in traces.axes] == [
         ("Constraint weight f", [[1, 0.5]])
+    ]
+
+
+@pytest.mark.parametrize("compact", [False, True])
+def test_any_method_has_traces_in_either_phase(runs, draw, compact):
+    common = {"train/offline_share": 0.5, "train/q": 7, "time/steps_per_second": 9, "eval/other": 1}
+    rows = [{"phase": "offline", "step": step, "mine/gap": step / 100} for step in (500, 1000)]
+    rows += [{"phase": "online", "step": s, "mine/gap": -s, "=odd/name": 3, **common} for s in (100, 200)]
+    folders = [
+        write_run(runs, algo="mine", extra=rows),
+        write_run(runs, algo="plain", extra=[{"phase": "online", "step": 100, **common}]),
+    ]
+    if compact:
+        write_compact(find_runs([runs])[0], runs)
+        assert (runs / "curves.csv").read_text().splitlines()[0].endswith(",'=odd/name,mine/gap")
+        for folder in folders:
+            shutil.rmtree(folder)
+    drawn = draw()
+    assert [name for name in drawn if name.startswith("traces")] == ["traces-mine"]
+    assert [(axes.get_title(), axes.get_xlabel(), heights(axes)) for axes in drawn["traces-mine"].axes] == [
+        ("mine/gap", "Offline updates", [[5, 10]]),
+        ("Share of offline batches", "Online steps", [[0.5, 0.5]]),
+        ("=odd/name", "Online steps", [[3, 3]]),
+        ("mine/gap", "Online steps", [[-100, -200]]),
     ]
 
 

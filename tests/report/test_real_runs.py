@@ -9,7 +9,7 @@ import pytest
 
 from o2o import train
 from o2o.report.discovery import find_runs
-from o2o.report.records import TRACES
+from o2o.report.labels import TRACE_TITLES
 
 TINY = [
     *(
@@ -61,4 +61,4 @@ def test_four_algorithms_two_datasets_two_seeds(o2o, runs):
     drawn |= {"ablation-drb-tdc-no_drb", "traces-drb-tdc-no_drb"}
     assert {path.stem for path in folder.glob("*.pdf")} == drawn
     (run,), _ = find_runs([results["hopper-medium", "DRB-TDC"][0].folder])
-    assert all(run.curve("online", key) for key in TRACES)
+    assert all(run.curve("online", key) for key in TRACE_TITLES)

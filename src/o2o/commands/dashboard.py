@@ -19,12 +19,13 @@ def dashboard(
     env: Annotated[
         list[str] | None, Option(help="Datasets to give a panel; the paper's nine if none.")
     ] = None,
+    trace: Annotated[list[str] | None, Option(help="Further metrics to plot, such as mine/gap.")] = None,
     url: Annotated[
         str | None, Option(help="The view to update, if not the one last saved from here.")
     ] = None,
     new: Annotated[bool, Option("--new", help="Make another view instead of updating the last.")] = False,
 ) -> None:
-    """Create or update a W&B workspace with score curves, losses, DRB and TDC traces, and throughput."""
+    """Create or update a W&B workspace with score curves, losses, methods' own traces, and throughput."""
     from o2o.report.dashboard import save_workspace
 
-    stdout.print(save_workspace(project, words(env) or _PAPER, url, new))
+    stdout.print(save_workspace(project, words(env) or _PAPER, url, new, words(trace)))

@@ -14,7 +14,7 @@ def report(
     out: Annotated[Path, Option("--out", "-o", help="Where the page, tables and figures go.")] = Path(
         "report"
     ),
-    algo: Annotated[list[str] | None, Option(help="Only these algorithms, such as iql,drb_tdc.")] = None,
+    algo: Annotated[list[str] | None, Option(help="Only these algorithms, separated by commas.")] = None,
     env: Annotated[list[str] | None, Option(help="Only these datasets.")] = None,
     seeds: Annotated[list[str] | None, Option(help="Only these seeds; an absent one shows in n.")] = None,
     published: Annotated[bool, Option("--published", help="Put published D4RL scores beside ours.")] = False,

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from o2o.errors import O2OError
-from o2o.report.records import EVALUATION, FORMAT, TRACES, Curve, Outcome, Run, check_format
+from o2o.report.labels import TRACE_TITLES, in_panel_order
+from o2o.report.records import EVALUATION, FORMAT, OFFLINE_SHARE, Curve, Outcome, Run, check_format, is_trace
 from o2o.report.spreadsheets import read_csv, to_csv
 from o2o.system.files import atomic
 
 RUNS, CURVES = "runs.csv", "curves.csv"
-_KEYS = [EVALUATION, *TRACES]
 
 
 def read_compact(folder: Path) -> list[Run]:
@@ -22,8 +22,9 @@ def read_compact(folder: Path) -> list[Run]:
         outcomes[row["run"]] = Outcome.model_validate({**row, "settings": json.loads(row["settings"])})
     curves: dict[str, dict[tuple[str, str], Curve]] = {number: defaultdict(dict) for number in outcomes}
     for row in sorted(read_csv(folder / CURVES), key=lambda row: int(row["step"])):
-        for key in row.keys() & _KEYS:
-            curves[row["run"]][row["phase"], key][int(row["step"])] = float(row[key])
+        for key in row:
+            if key in (EVALUATION, OFFLINE_SHARE) or is_trace(key):
+                curves[row["run"]][row["phase"], key][int(row["step"])] = float(row[key])
     return [Run(outcome, dict(curves[number])) for number, outcome in outcomes.items()]
 
 
@@ -39,9 +40,11 @@ def write_compact(runs: Sequence[Run], folder: Path) -> None:
                 # Evaluations keep every digit, so that the tables come out the same. Traces are only drawn.
                 rows[phase, step][key] = value if key == EVALUATION else float(f"{value:.4g}")
         points += [{"run": number, "phase": p, "step": step, **rows[p, step]} for p, step in sorted(rows)]
+    # A trace with a title always has a column, so that saving the same runs again changes no line.
+    traces = in_panel_order({*TRACE_TITLES, *(key for run in runs for _, key in run.curves)} - {EVALUATION})
     with atomic(folder / RUNS) as runs_file, atomic(folder / CURVES) as curves_file:
         runs_file.write_bytes(to_csv(outcomes, ["format", "run", *Outcome.model_fields]).encode())
-        curves_file.write_bytes(to_csv(points, ["run", "phase", "step", *_KEYS]).encode())
+        curves_file.write_bytes(to_csv(points, ["run", "phase", "step", EVALUATION, *traces]).encode())
 
 
 def _refuse_to_lose_runs(runs: Sequence[Run], folder: Path) -> None:

@@ -7,22 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from o2o.config.identity import digest
-from o2o.report.labels import printable, slugify, tell_apart
+from o2o.report.labels import NAMES, printable, slugify, tell_apart
 from o2o.report.records import Outcome, Run
 
-# In the order of the columns: baselines first, as in the paper.
-NAMES = {
-    "ddpg": "DDPG",
-    "td3": "TD3",
-    "sac": "SAC",
-    "rlpd": "RLPD",
-    "td3_bc": "TD3+BC",
-    "awac": "AWAC",
-    "iql": "IQL",
-    "pex": "PEX",
-    "drb_tdc": "DRB-TDC",
-    "drb_tdc_ensemble": "DRB-TDC ensemble",
-}
 _SOURCES = {
     "d4rl": "D4RL v2 data",
     "replica": "Replica data (not D4RL)",

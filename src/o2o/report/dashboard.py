@@ -8,7 +8,7 @@ from o2o.config import WandbSettings
 from o2o.config.identity import digest
 from o2o.errors import O2OError
 from o2o.report.formats import caption, plain
-from o2o.report.records import TRACES
+from o2o.report.labels import TRACE_TITLES
 from o2o.runs.wandb_logger import dataset_key, import_wandb, start, why_offline
 from o2o.system.files import atomic, cache_root
 
@@ -44,7 +44,7 @@ def _workspaces() -> tuple[Any, Any]:
     return workspaces, panels
 
 
-def build_workspace(entity: str, project: str, datasets: Sequence[str]) -> Any:
+def build_workspace(entity: str, project: str, datasets: Sequence[str], traces: Sequence[str] = ()) -> Any:
     workspaces, panels = _workspaces()
 
     def line(key: str, title: str) -> Any:
@@ -65,11 +65,12 @@ def build_workspace(entity: str, project: str, datasets: Sequence[str]) -> Any:
             line(f"{phase}/{key}", f"{title}, {phase}") for phase in phases for key, title in titles.items()
         ]
 
+    titled = [line(f"online/{key}", title) for key, title in TRACE_TITLES.items()]
     sections = {
         "Online score by dataset": [line(dataset_key(dataset), dataset) for dataset in datasets],
         "Evaluation": both_phases({"eval/score": "Normalised score", "eval/return": "Return"}),
         "Losses": both_phases(_LOSSES),
-        "DRB and TDC": [line(f"online/{key}", title) for key, title in TRACES.items()],
+        "Traces": titled + both_phases({key: key for key in traces}),
         "Throughput": both_phases({"time/steps_per_second": "Steps per second"}),
     }
     return workspaces.Workspace(
@@ -93,7 +94,9 @@ def build_workspace(entity: str, project: str, datasets: Sequence[str]) -> Any:
     )
 
 
-def save_workspace(path: str, datasets: Sequence[str], url: str | None = None, new: bool = False) -> str:
+def save_workspace(
+    path: str, datasets: Sequence[str], url: str | None = None, new: bool = False, traces: Sequence[str] = ()
+) -> str:
     """Create the view, or update the one at `url` or the one saved last from here. Returns its address."""
     entity, project = split_project(path)
     workspaces, _ = _workspaces()
@@ -101,7 +104,7 @@ def save_workspace(path: str, datasets: Sequence[str], url: str | None = None, n
         raise O2OError(f"A dashboard is saved on the W&B server, but {reason}.")
     wandb = import_wandb()
     try:
-        workspace = build_workspace(entity or wandb.Api().default_entity, project, datasets)
+        workspace = build_workspace(entity or wandb.Api().default_entity, project, datasets, traces)
         # W&B finds a view only by its address.
         remembered = cache_root() / "dashboards" / f"{digest([workspace.entity, project])[:16]}.url"
         if url is None and not new and remembered.exists():

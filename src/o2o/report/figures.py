@@ -1,4 +1,4 @@
-"""Learning curves, their sum, ablations, aggregates, and the traces of DRB and TDC."""
+"""Learning curves, their sum, ablations, aggregates, and each method's traces."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from o2o.report.comparisons import Comparison, Method
-from o2o.report.labels import slugify
-from o2o.report.records import TRACES, Curve
+from o2o.report.labels import TRACE_TITLES, in_panel_order, printable, slugify
+from o2o.report.records import EVALUATION, Curve
 from o2o.report.style import DASHES, Looks, Picture, legend, panels, render
 from o2o.report.tables import Table, count
 
@@ -163,11 +163,14 @@ def _intervals(comparison: Comparison, table: Table, looks: Looks) -> Picture:
 
 
 def _traces(comparison: Comparison, method: Method, name: str) -> Iterator[Picture]:
+    runs = {dataset: comparison.finished(dataset, method) for dataset in comparison.datasets}
+    logged = {key for seeds in runs.values() for run in seeds for _, key in run.curves} - {EVALUATION}
     lines = {
-        (key, dataset): stacked
-        for key in TRACES
+        ((phase, key), dataset): stacked
+        for phase in _STEPS
+        for key in in_panel_order(logged)
         for dataset in comparison.datasets
-        if (stacked := stack([run.curve("online", key) for run in comparison.finished(dataset, method)]))[0]
+        if (stacked := stack([run.curve(phase, key) for run in runs[dataset]]))[0]
     }
     if not lines:
         return
@@ -182,9 +185,9 @@ def _traces(comparison: Comparison, method: Method, name: str) -> Iterator[Pictu
         grid[keys.index(key)].plot(
             steps, values.mean(0), marker="." if len(steps) == 1 else "", **looks[dataset]
         )
-    for axes, key in zip(grid, keys, strict=True):
-        axes.set_title(TRACES[key])
-        _step_axis(axes, "online")
+    for axes, (phase, metric) in zip(grid, keys, strict=True):
+        axes.set_title(TRACE_TITLES.get(metric, printable(metric)))
+        _step_axis(axes, phase)
     seeds = {dataset: len(values) for (_, dataset), (_, values) in lines.items()}
     legend(figure, [(f"{d} ({count(n, len(comparison.seeds))})", looks[d]) for d, n in seeds.items()])
     rule = "One line for each dataset: the mean over its finished seeds."

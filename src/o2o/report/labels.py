@@ -1,11 +1,61 @@
-"""Labels for columns, rows and files."""
+"""Labels for columns, rows and files.
+
+The tables here only say how a shipped method is shown. Any other gets its own name and a spare colour.
+"""
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from o2o.config.identity import digest
+
+# In the order of the columns: baselines first, as in the paper.
+NAMES = {
+    "ddpg": "DDPG",
+    "td3": "TD3",
+    "sac": "SAC",
+    "rlpd": "RLPD",
+    "td3_bc": "TD3+BC",
+    "awac": "AWAC",
+    "iql": "IQL",
+    "pex": "PEX",
+    "drb_tdc": "DRB-TDC",
+    "drb_tdc_ensemble": "DRB-TDC ensemble",
+}
+# In the order of the panels. Any other trace follows, with its key as its title.
+TRACE_TITLES = {
+    "drb/p_off": "P_off",
+    "train/offline_share": "Share of offline batches",
+    "drb/temperature": "Temperature T",
+    "drb/energy": "Energy E",
+    "drb/delta": "Energy change ΔE",
+    "tdc/f": "Constraint weight f",
+}
+# From the palettes of Okabe and Ito and of Paul Tol. Markers and dashes repeat what the colours say.
+ALGORITHM_LOOKS = {
+    "drb_tdc": ("#D55E00", "o"),
+    "awac": ("#0072B2", "s"),
+    "iql": ("#009E73", "^"),
+    "pex": ("#CC79A7", "D"),
+    "td3_bc": ("#E69F00", "v"),
+    "rlpd": ("#56B4E9", "P"),
+    "drb_tdc_ensemble": ("#000000", "*"),
+    "sac": ("#332288", "X"),
+    "td3": ("#999933", "<"),
+    "ddpg": ("#888888", ">"),
+}
+ABLATION_LOOKS = {
+    ("drb_tdc", "no_drb"): ("#004488", "--", "h"),
+    ("drb_tdc", "no_tdc"): ("#882255", "-.", "p"),
+    ("drb_tdc", "eq5"): ("#117733", ":", "H"),
+    ("drb_tdc", "no_drb+no_tdc"): ("#44AA99", ":", "d"),
+}
+
+
+def in_panel_order(traces: Iterable[str]) -> list[str]:
+    keys = set(traces)
+    return [key for key in TRACE_TITLES if key in keys] + sorted(keys - TRACE_TITLES.keys())
 
 
 def printable(text: str) -> str:

@@ -14,14 +14,7 @@ from o2o.config.identity import canonical
 
 FORMAT = 1
 EVALUATION = "eval"  # the score, or the return where a task has no reference returns
-TRACES = {
-    "drb/p_off": "P_off",
-    "train/offline_share": "Share of offline batches",
-    "drb/temperature": "Temperature T",
-    "drb/energy": "Energy E",
-    "drb/delta": "Energy change ΔE",
-    "tdc/f": "Constraint weight f",
-}
+OFFLINE_SHARE = "train/offline_share"  # kept as a trace of the runs that have others online
 # Keys of config.yaml that have a field of their own, or that cannot change what a run learns.
 _NOT_SETTINGS = {"seed", "ablation", "data", "algo.name", "env.name", "offline.steps", "online.steps"}
 _NOT_SETTINGS |= {"log", "checkpoint", "device", "capture", "threads", "workers", "wandb", "out"}
@@ -136,21 +129,26 @@ def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterable[tuple[str,
             yield path, value
 
 
+def is_trace(key: str) -> bool:
+    """Whether a metric has a prefix that an agent or a sampler chose, as opposed to one of the trainer's."""
+    return "/" in key and not key.startswith(("train/", "eval/", "time/"))
+
+
 def _read_curves(path: Path, outcome: Outcome) -> dict[tuple[str, str], Curve]:
-    keys = {f"eval/{outcome.unit}": EVALUATION} | {key: key for key in TRACES}
+    common = {f"eval/{outcome.unit}": EVALUATION, OFFLINE_SHARE: OFFLINE_SHARE}
     budget = {"offline": outcome.offline_steps, "online": outcome.online_steps}
     curves: dict[tuple[str, str], Curve] = {}
     for line in path.read_bytes().splitlines() if path.exists() else ():
         try:
             row = json.loads(line)
             phase, step = row["phase"], int(row["step"])
-            for key, name in keys.items():
+            for key, name in (common | {key: key for key in row if is_trace(key)}).items():
                 if 0 <= step <= budget[phase] and row.get(key) is not None and math.isfinite(row[key]):
                     curves.setdefault((phase, name), {})[step] = float(row[key])
         except (ValueError, KeyError, TypeError, OverflowError):
             continue  # a line that is being written, or that a kill cut short
     if outcome.final is not None and ("online", EVALUATION) in curves:
         curves["online", EVALUATION][outcome.online_steps] = outcome.final
-    if not any(key.startswith(("drb/", "tdc/")) for _, key in curves):
-        curves.pop(("online", "train/offline_share"), None)
+    if not any(phase == "online" and is_trace(key) for phase, key in curves):
+        curves.pop(("online", OFFLINE_SHARE), None)
     return {name: dict(sorted(curve.items())) for name, curve in curves.items()}

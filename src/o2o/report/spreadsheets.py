@@ -12,7 +12,7 @@ _FORMULA = ("=", "+", "-", "@", "\t", "\r", "'")  # the quote too, so that readi
 def to_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> str:
     text = io.StringIO()
     writer = csv.DictWriter(text, columns, lineterminator="\n")
-    writer.writeheader()
+    writer.writerow({column: _guard(column) for column in columns})
     writer.writerows({key: _guard(value) for key, value in row.items()} for row in rows)
     return text.getvalue()
 
@@ -21,7 +21,7 @@ def read_csv(path: Path) -> list[dict[str, str]]:
     """The rows of a file that `to_csv` wrote, without their empty cells."""
     with path.open(newline="", encoding="utf-8-sig") as file:
         return [
-            {key: value.removeprefix("'") for key, value in row.items() if key and value}
+            {key.removeprefix("'"): value.removeprefix("'") for key, value in row.items() if key and value}
             for row in csv.DictReader(file)
         ]
 

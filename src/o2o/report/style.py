@@ -13,26 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from o2o.report.comparisons import Comparison
+from o2o.report.labels import ABLATION_LOOKS, ALGORITHM_LOOKS
 
-# From the palettes of Okabe and Ito and of Paul Tol. Markers and dashes repeat what the colours say.
-_ALGORITHMS = {
-    "drb_tdc": ("#D55E00", "o"),
-    "awac": ("#0072B2", "s"),
-    "iql": ("#009E73", "^"),
-    "pex": ("#CC79A7", "D"),
-    "td3_bc": ("#E69F00", "v"),
-    "rlpd": ("#56B4E9", "P"),
-    "drb_tdc_ensemble": ("#000000", "*"),
-    "sac": ("#332288", "X"),
-    "td3": ("#999933", "<"),
-    "ddpg": ("#888888", ">"),
-}
-_ABLATIONS = {
-    ("drb_tdc", "no_drb"): ("#004488", "--", "h"),
-    ("drb_tdc", "no_tdc"): ("#882255", "-.", "p"),
-    ("drb_tdc", "eq5"): ("#117733", ":", "H"),
-    ("drb_tdc", "no_drb+no_tdc"): ("#44AA99", ":", "d"),
-}
 _SPARE = ["#AA4499", "#555555", "#117733", "#DDAA33", "#6699CC"]
 DASHES = ["--", "-.", ":"]
 _SETTINGS = {
@@ -75,10 +57,10 @@ def looks(comparisons: Iterable[Comparison]) -> Looks:
         by_size = sorted(comparison.methods, key=comparison.size, reverse=True)
         for method in sorted(by_size, key=lambda method: method.label not in chosen):
             if method.label not in chosen:
-                colour, marker = _ALGORITHMS.get(method.algo, ("", ""))
+                colour, marker = ALGORITHM_LOOKS.get(method.algo, ("", ""))
                 dashes = "-"
                 if method.ablation != "none":
-                    colour, dashes, marker = _ABLATIONS.get((method.algo, method.ablation), ("", "", ""))
+                    colour, dashes, marker = ABLATION_LOOKS.get((method.algo, method.ablation), ("", "", ""))
                 if not colour or colour in taken:
                     colour, dashes, marker = next(spare)
                 chosen[method.label] = {"color": colour, "linestyle": dashes, "marker": marker}

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from o2o.report import published, statistics
-from o2o.report.comparisons import NAMES, Comparison, Method
+from o2o.report.comparisons import Comparison, Method
+from o2o.report.labels import NAMES
 from o2o.report.records import Run
 from o2o.report.statistics import Estimate
 
