@@ -127,6 +127,7 @@ def hopper(tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(not ctypes.util.find_library("EGL_mesa"), reason="needs Mesa's EGL")
+@pytest.mark.slow
 def test_mujoco_is_drawn_with_no_display(hopper):
     assert scored(hopper.folder, "--video", "--frames", 2)["return"] == hopper.final_return
     with Image.open(hopper.folder / "rollout.gif") as video:
@@ -134,6 +135,7 @@ def test_mujoco_is_drawn_with_no_display(hopper):
         assert np.asarray(video.convert("L")).std() > 20  # the chequered floor
 
 
+@pytest.mark.slow
 def test_with_no_gl_there_is_a_warning_first_and_the_same_score(hopper, monkeypatch):
     monkeypatch.setenv("MUJOCO_GL", "absent")  # this stops even the import of MuJoCo
     main = "import typer; from o2o.commands.evaluate import evaluate; typer.run(evaluate)"

@@ -56,6 +56,7 @@ def test_a_slot_moves_only_while_active(masks):
     assert pool.obs[:, 0].tolist() == (np.sum(masks, axis=0) % 3).tolist()
 
 
+@pytest.mark.slow
 def test_a_restored_slot_continues_bit_for_bit_in_any_pool():
     cheetah = task("o2o.envs:o2o/HalfCheetah-D4RL-v0", max_episode_steps=90)
     walker = task("o2o.envs:o2o/Walker2d-D4RL-v0")

@@ -46,6 +46,7 @@ def without_simulator(folder):
     return trained(folder / "logged", "td3_bc", "env.id=null", "online.steps=0", *bounds)
 
 
+@pytest.mark.slow
 def test_every_algorithm_acts_the_same_without_o2o_or_its_data(tmp_path):
     runs = {algo: trained(tmp_path, algo) for algo in ALGOS} | {"logged": without_simulator(tmp_path)}
     check_in_a_fresh_process(runs, tmp_path, ".pt2")
@@ -63,6 +64,7 @@ def test_every_algorithm_acts_the_same_without_o2o_or_its_data(tmp_path):
     assert np.abs(exported).max() > 1
 
 
+@pytest.mark.slow
 def test_onnx_acts_the_same_without_torch(tmp_path):
     pytest.importorskip("onnxruntime")
     runs = {algo: trained(tmp_path, algo) for algo in ("drb_tdc", "awac", "rlpd")}

@@ -32,6 +32,7 @@ def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_compact_results_give_the_same_report_byte_for_byte(o2o, runs):
     trace = [{"phase": "online", "step": step, "drb/p_off": 0.25} for step in (100, 200)]
     for seed in range(2):
@@ -209,6 +210,7 @@ def test_bad_input_gets_one_message(o2o, runs, words, message):
     assert not Path("report").exists()
 
 
+@pytest.mark.slow
 def test_a_report_imports_no_training_library(runs, tmp_path):
     write_run(runs)
     script = (

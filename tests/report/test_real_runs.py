@@ -26,6 +26,7 @@ NAMES = {"awac": "AWAC", "iql": "IQL", "pex": "PEX", "drb_tdc": "DRB-TDC"}
 DATASETS = ["hopper-medium", "walker2d-medium"]
 
 
+@pytest.mark.slow
 def test_four_algorithms_two_datasets_two_seeds(o2o, runs):
     pytest.importorskip("sklearn")
     results = {
