@@ -137,6 +137,8 @@ def test_either_phase_and_the_sampler_can_be_left_out():
     build.check(run)
     assert (run.algo.name, run.offline.steps, run.algo.online["q_weight"]) == ("drb_tdc_from_scratch", 0, 2.5)
     assert shipped("iql", "algo/sampler=null").algo.sampler is None
+    with pytest.raises(O2OError, match="PEX builds on a pretrained policy"):
+        build.check(shipped("pex", "algo/offline=null"))
     with pytest.raises(O2OError, match="There is no algo/offline=sac"):
         shipped("iql", "algo/offline=sac")
 

@@ -66,6 +66,7 @@ class Agent(nn.Module):
     acting: ClassVar[tuple[str, ...] | None] = None  # the submodules that `act` uses; None for all
     reports_energy: ClassVar[bool] = False  # whether actor updates return the "energy" that DRB follows
     reports_errors: ClassVar[bool] = False  # whether every update reports its rows' errors to the batch
+    needs_pretraining: ClassVar[bool] = False  # whether it has no meaning without an offline phase
     samples_in_evaluation = False  # whether `act` uses its noise when it does not explore
     evaluated_actor = "actor"  # the submodule that an online agent's actor starts from
     extras: tuple[str, ...] = ()  # further columns of its batches: see the properties of `Batch`

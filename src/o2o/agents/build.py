@@ -69,3 +69,5 @@ def check(run: RunSettings, members: int = 1) -> None:
         raise O2OError(NO_ERRORS.format(sampler.__name__, type(online).__name__))
     if "offline" in agents:
         hand_over(agents["offline"], online)
+    elif online.needs_pretraining:
+        raise O2OError(f"{type(online).__name__} builds on a pretrained policy, so it needs an algo/offline.")

@@ -1,7 +1,7 @@
 """The online agent of DRB-TDC (Yan, Zhu and Liu, 2025): TD3+BC with a constraint that fades.
 
 This is the time-decreasing constraint, TDC. The method's other half, which buffer a batch comes from,
-is the sampler `o2o.data.samplers.DRB`.
+is the sampler `o2o.replay.DRB`.
 """
 
 import torch

@@ -23,6 +23,7 @@ class PEX(IQL):
         new_policy: Literal["random", "copy"]
 
     acting = ("offline_actor", "actor", "critic")
+    needs_pretraining = True
 
     def __init__(self, spec: Spec, cfg: Settings) -> None:
         super().__init__(spec, cfg)

@@ -19,6 +19,25 @@ from o2o.engine.tracing import Call, Slot, Temporary, aten, memory_in, trace
 
 Scratch = dict[int, list[UntypedStorage]]  # buffers by size in bytes, which all of an engine's tapes share
 
+# Torch's own functions cost half as much to call as its operators, and these take the operators' arguments.
+_METHODS = {"add_", "sub_", "mul_", "div_", "relu_", "lerp_", "zero_", "copy_"}
+_FUNCTIONS = {
+    "bmm",
+    "baddbmm",
+    "add",
+    "sub",
+    "mul",
+    "div",
+    "addcmul",
+    "neg",
+    "abs",
+    "exp",
+    "tanh",
+    "clamp",
+    "amin",
+}
+_FUNCTIONS |= {"cat", "stack", "index_select", "remainder", "_add_relu_", "_fused_adam_"}
+
 
 @dataclass
 class Tape:
@@ -96,11 +115,16 @@ def _share_buffers(calls: list[Call], home: dict[Any, Any], scratch: Scratch) ->
 
 
 def _kernel(func: Any, args: Any, kwargs: Any, result: Any) -> Callable[[], Any]:
+    name = func.overloadpacket.__name__
+    if name in _METHODS:
+        return partial(getattr(Tensor, name), *args, **kwargs)
+    if name in _FUNCTIONS or func in (aten.mean.dim, aten.sum.dim_IntList, aten.sum.IntList_out):
+        return partial(getattr(torch, name), *args, **kwargs, **({} if result is None else {"out": result}))
     if result is None:
         return partial(func._op, *args, **kwargs)
     if func is aten.clone.default or func is aten._to_copy.default:
         return partial(result.copy_, args[0])
-    if isinstance(result, Tensor) and (variant := _writing_variant(func)):
+    if isinstance(result, Tensor) and not _reduces(func, args) and (variant := _writing_variant(func)):
         return partial(variant._op, *args, **kwargs, **{variant._schema.arguments[-1].name: result})
 
     def compute_and_copy() -> None:
@@ -111,11 +135,15 @@ def _kernel(func: Any, args: Any, kwargs: Any, result: Any) -> Callable[[], Any]
     return compute_and_copy
 
 
+def _reduces(func: Any, args: Any) -> bool:
+    """A loss that reduces would use the tensor to write into for its unreduced values too."""
+    given = dict(zip((argument.name for argument in func._schema.arguments), args, strict=False))
+    return any(a.name == "reduction" and given.get(a.name, a.default_value) for a in func._schema.arguments)
+
+
 def _writing_variant(func: Any) -> Any:
     """The overload that takes the same arguments, and then the tensor to write into."""
     wanted = [(argument.name, argument.type) for argument in func._schema.arguments]
-    if "reduction" in dict(wanted):  # a loss uses that tensor for its unreduced values too
-        return None
     for name in func.overloadpacket.overloads():
         variant = getattr(func.overloadpacket, name)
         arguments = variant._schema.arguments

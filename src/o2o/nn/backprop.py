@@ -26,7 +26,7 @@ class Backprop(torch.autograd.Function):
         x = layers.join([*inputs, ones], len(flat)).to(rounded.dtype)
         activations = [x, product(x, layout.first_layer(rounded)).relu_()]
         for weight, bias in layout.split(rounded)[1:-1]:
-            activations.append(product(activations[-1], weight).add_(bias).relu_())
+            activations.append(_add_relu_(product(activations[-1], weight), bias))
         features = activations[-1].to(flat.dtype)
         head, bias = layout.split(flat)[-1]
         with in_float32(precision):
@@ -71,6 +71,12 @@ class Backprop(torch.autograd.Function):
         rows = weights[0][0].split_with_sizes([x.shape[-1] for x in inputs], 1)
         to_inputs = [_to_input(x, rows[i], slope) if wants_inputs[i] else None for i, x in enumerate(inputs)]
         return None, None, gradient if wants_weights else None, *to_inputs
+
+
+def _add_relu_(x: Tensor, bias: Tensor) -> Tensor:
+    """Torch has one kernel for the two, but only for float32 on a CPU, and it is private."""
+    fused = x.is_cpu and x.dtype == torch.float32 and hasattr(torch, "_add_relu_")
+    return torch._add_relu_(x, bias) if fused else x.add_(bias).relu_()
 
 
 def _to_input(x: Tensor, weight: Tensor, slope: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ from o2o.system.files import cache_root, exclusive
 # What an offline phase runs, from reading a file to evaluating the policy.
 _LEARNING_CODE = (
     *("agents", "nn", "data", "replay", "envs", "engine", "training"),
-    *("policies/acting.py", "config/identity.py"),
+    *("policies/acting.py", "policies/rollout.py", "config/identity.py"),
 )
 
 

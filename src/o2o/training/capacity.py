@@ -11,6 +11,7 @@ from o2o.errors import DoesNotFit
 from o2o.system import resources
 from o2o.training import sizes
 from o2o.training.sizes import Item
+from o2o.training.workers import evaluation_workers
 
 _SAFE_SHARE = 0.8  # of a limit that a split aims for, since the sizes are estimates
 
@@ -54,7 +55,8 @@ def largest_group(runs: list[RunSettings], device: str, jobs: int = 1) -> int:
     The runs' data must be resolved. Raises `DoesNotFit` if a run would not fit with the machine to itself.
     """
     engine = Engine(device)
-    phases = sizes.phases(runs[0], _workers(runs[0], engine))
+    episodes = runs[0].eval.episodes  # one member's, since a group may have to shrink to that
+    phases = sizes.phases(runs[0], min(episodes, evaluation_workers(runs[0], engine, episodes, False)))
     tasks = {repr((run.env, run.data)): run for run in runs}.values()
     datasets = sorted(map(sizes.dataset, tasks), key=lambda item: -item.device)
 
@@ -76,12 +78,6 @@ def largest_group(runs: list[RunSettings], device: str, jobs: int = 1) -> int:
         for limit in limits:
             limit.require(items + datasets[:1])
     return max(1, bisect_left(range(1, len(runs) + 1), True, key=too_many))
-
-
-def _workers(run: RunSettings, engine: Engine) -> int:
-    if run.workers != "auto":
-        return run.workers
-    return min(resources.usable_cores(on_gpu=True) - 1, run.eval.episodes) if engine.on_gpu else 0
 
 
 def _limits(engine: Engine, jobs: int) -> list[_Limit]:

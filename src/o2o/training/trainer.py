@@ -29,7 +29,7 @@ def train(runs: Sequence[RunSettings]) -> list[Result]:
     """Train what is left of each run, as few groups as possible, and return their results in order."""
     for run in {group_key(run): run for run in runs}.values():
         capacity.check_agents(run)
-        check(run)
+        check(run, members=len(runs))
         Engine(run.device)
     groups: dict[str, dict[int, RunSettings]] = {}
     for i, run in enumerate(map(sources.resolve, runs)):
