@@ -33,7 +33,7 @@ register_optimizer_step_post_hook(lambda adam, *_: _plain_adams.add(adam))
 
 def _stepped() -> float:
     """From Adam's own step counts, since a replayed update runs none of its Python."""
-    ours = sum(float(adam.count) * weights.numel() for adam in _adams for weights in adam.targets)
+    ours = sum(float(adam.count) * weights.numel() for adam in _adams for weights in adam.weights)
     return ours + stepped_by(*_plain_adams)
 
 

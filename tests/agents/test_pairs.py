@@ -161,3 +161,34 @@ def test_a_file_written_for_the_first_release_gives_the_same_run(tmp_path):
     """
     run = own(tmp_path, text, "data=d4rl", "algo.offline.critics=3")
     assert identity.run_name(run) == "td3_bc_hopper-medium_d4rl_3990137c_seed0"
+
+
+class Regularised(IQL):
+    class Settings(IQL.Settings):
+        weight: float = 0.0
+
+
+def test_a_setting_with_a_default_in_its_class_keeps_it_and_says_so(tmp_path, capsys):
+    target = f"_target_: {__name__}.Regularised"
+    run = own(tmp_path, f"defaults: [iql, _self_]\noffline: {{{target}, weight: 5}}\nonline: {{{target}}}")
+    assert (
+        "weight" not in run.algo.online and "algo.online.weight keeps its class's" in capsys.readouterr().err
+    )
+
+
+@pytest.mark.parametrize("choice", ["algo/online=sac", "algo/offline=awac", "algo/offline=null"])
+def test_a_phase_that_a_users_class_would_overrule_is_refused(tmp_path, choice):
+    target = f"_target_: {__name__}.Regularised"
+    with pytest.raises(O2OError, match=r"names its own o\w+line class"):
+        own(tmp_path, f"defaults: [iql, _self_]\noffline: {{{target}}}\nonline: {{{target}}}", choice)
+
+
+def test_the_ensemble_has_its_critics_after_any_pretraining_and_follows_its_own():
+    def critics(*given):
+        return [pair(*given).algo.online[key] for key in ("critics", "actor_critics", "layer_norm")]
+
+    assert critics("iql", "drb_tdc_ensemble") == [5, 5, True]
+    assert critics("drb_tdc_ensemble", "drb_tdc_ensemble", "algo.offline.critics=3") == [3, 3, True]
+    before, after = agents(pair("drb_tdc_ensemble", "drb_tdc_ensemble", "algo.online.evaluate_target=false"))
+    hand_over(before, after)
+    torch.testing.assert_close(after.state_dict(), before.state_dict(), rtol=0, atol=0)

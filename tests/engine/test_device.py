@@ -72,8 +72,10 @@ def test_a_callers_tf32_is_set_aside_and_given_back(flag, value, tf32):
     matmul = torch.backends.cuda.matmul
     with Engine().session(1):  # which undoes this test's own change
         setattr(matmul, flag, value)
-        with Engine().session(1, "tf32" if tf32 else "float32"):
-            assert matmul.allow_tf32 is tf32
+        with (engine := Engine()).session(1, "tf32" if tf32 else "float32"):
+            with engine.updating(1):
+                assert matmul.allow_tf32 is tf32
+            assert not matmul.allow_tf32  # acting stays in float32
         assert getattr(matmul, flag) == value
     assert not matmul.allow_tf32
 

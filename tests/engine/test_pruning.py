@@ -76,6 +76,14 @@ def test_any_program_gives_the_same_state_when_captured(device, program):
     assert torch.equal(captured, eager)
 
 
+def test_work_that_a_trace_cannot_follow_is_not_pruned():
+    state = torch.ones(2, 3)
+    hidden_copy = torch.inference_mode()(lambda: state.sin().mT.contiguous())
+    for work in (hidden_copy, lambda: state.sin().data_ptr(), lambda: torch.empty(3) + state):
+        assert tracing.trace(work).obstacle
+    assert not tracing.trace(lambda: torch.sin(state, out=torch.empty(2, 3)) + state).obstacle
+
+
 def test_a_failed_capture_names_the_way_out():
     with pretended_gpu(), pytest.raises(CaptureFailed, match=r"on the host.*capture=false"):
         state = torch.ones(2, device="cuda")

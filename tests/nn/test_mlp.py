@@ -130,14 +130,14 @@ def test_tf32_is_allowed_in_the_hidden_layers_and_not_in_the_head(monkeypatch):
     allowed, bmm = {}, torch.bmm
 
     def noting(a, b, **out):
-        allowed[a.shape[1], b.shape[2]] = torch.backends.cuda.matmul.allow_tf32
+        allowed[a.shape[1], a.shape[2], b.shape[2]] = torch.backends.cuda.matmul.allow_tf32
         return bmm(a, b, **out)
 
     monkeypatch.setattr(torch, "bmm", noting)
     engine, net = Engine(), MLP(spec(0), [3, 8, 2])
     with engine.session(1, "tf32"), engine.updating(5):
         net(torch.ones(1, 5, 3)).sum().backward()
-    assert allowed == {(5, 8): True, (2, 5): False, (2, 8): False, (4, 8): True}
+    assert allowed == {(5, 4, 8): True, (4, 5, 8): True, (2, 8, 5): False, (5, 2, 8): False, (2, 5, 8): False}
 
 
 def test_the_gaussians_log_density_has_the_right_first_and_second_derivatives():

@@ -76,6 +76,24 @@ def test_what_cannot_be_stacked_is_refused_with_a_remedy():
         Stacked(spec(0, 1), lambda: one)
     with pytest.raises(O2OError, match="Give the module a mask"):
         Stacked(spec(0), lambda: nn.Sequential(nn.Linear(2, 2), nn.Dropout(0.1)))
+    for keep in (setattr, lambda *given: nn.Module.register_buffer(*given, persistent=False)):
+
+        def with_random_features(keep=keep):
+            keep(layer := nn.Linear(2, 2), "features", torch.randn(2))
+            return layer
+
+        with pytest.raises(O2OError, match=r"Linear\.features is a tensor that would not be saved"):
+            Stacked(spec(0), with_random_features)
+
+
+def test_a_network_that_replaces_another_needs_its_own_adam_and_target(capsys):
+    old = Stacked(spec(0), make)
+    parts = nn.ModuleDict({"net": Stacked(spec(0), make), "adam": Adam(old, 0.1), "target": target_of(old)})
+    with pytest.raises(O2OError, match="adam still steps a network that was replaced"):
+        check_members(parts, 1)
+    parts["adam"] = Adam(parts["net"], 0.1)
+    check_members(parts, 1)
+    assert "target is the target of a network that was replaced" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("members", [1, 2])

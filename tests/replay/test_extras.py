@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 from o2o import O2OError
 from o2o.data.transitions import Transitions
 from o2o.replay.buffers import Datasets, Replay, as_rows
-from o2o.replay.extras import NAMES, Asked, returns_to_go
+from o2o.replay.extras import NAMES, BatchRequest, returns_to_go
+from o2o.replay.n_step import n_step
 from o2o.replay.scaling import Scaling
 from tests.replay.test_n_step import CPU, RAW, SPACES, STEP
 
-ALL = Asked(NAMES, discount=0.5)
+ALL = BatchRequest(NAMES, discount=0.5)
 
 
 def walk(states, falls=()):
@@ -96,4 +97,13 @@ def test_only_what_is_asked_for_is_stored():
     with pytest.raises(O2OError, match=r'extras = \("returns_to_go",\)'):
         _ = plain.take(torch.zeros(1, 2, dtype=torch.int64), STEP).returns_to_go
     with pytest.raises(O2OError, match="not 'next_action'"):
-        Asked(("next_action",))
+        BatchRequest(("next_action",))
+
+
+def test_an_n_step_batch_has_the_action_taken_where_its_path_ends():
+    request = BatchRequest(("next_actions",), path_length=3)
+    replay = Replay(Datasets([(walk([1, 2, 3, 4, 5]), SPACES)], CPU), [0], [RAW], 1, 0, CPU, request)
+    batch = n_step(replay.take(torch.tensor([[0, 1]]), STEP), 0.5)
+    assert (
+        batch.next_obs.flatten().tolist() == (100 * batch.next_actions).round().flatten().tolist() == [4, 5]
+    )

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from o2o.data.transitions import Transitions
 from o2o.envs.spaces import Spaces
 from o2o.replay.buffers import Datasets, Replay, as_rows
-from o2o.replay.extras import Asked
+from o2o.replay.extras import BatchRequest
 from o2o.replay.n_step import n_step
 from o2o.replay.scaling import Scaling
 
@@ -26,7 +26,7 @@ def walk(states, falls=()):
 
 def targets(replay, count, n, offline):
     """For the first `count` rows: the sum of rewards, the state to bootstrap from, and its value's weight."""
-    replay.asked = Asked(path_length=n)
+    replay.request = BatchRequest(path_length=n)
     batch = replay.sample(torch.full((1, count), offline), torch.arange(count)[None], STEP)
     batch = n_step(batch, GAMMA)
     columns = batch.rewards, batch.next_obs[..., 0], GAMMA * (1 - batch.terminals)

@@ -49,6 +49,17 @@ def test_training_goes_on_during_an_evaluation_and_nothing_else_changes(tmp_path
     assert saves[beside] == saves[plain]
 
 
+def test_a_fault_during_an_evaluation_keeps_the_checkpoint_that_was_waiting_for_it(tmp_path, monkeypatch):
+    update = learner.Learner.update
+    monkeypatch.setattr(
+        learner.Learner, "update", lambda self, n: update(self, n) if self.done < 20 else 1 / 0
+    )
+    with pytest.raises(ZeroDivisionError):
+        tiny.train(tmp_path, "workers=1", "capture=true", "checkpoint.every=20")
+    (folder,) = (tmp_path / "runs").iterdir()
+    assert (checkpoint.load(folder).step, list(tiny.evaluations(folder))) == (20, [("offline", 20)])
+
+
 def test_a_gpu_has_its_update_queued_before_the_action_is_waited_for(tmp_path, monkeypatch):
     events, download, update = [], Engine.download, learner.Learner.update
 

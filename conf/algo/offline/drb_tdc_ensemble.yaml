@@ -4,7 +4,9 @@ defaults:
   - td3_bc
   - _self_
 
-pair: { offline: drb_tdc_ensemble }
+pair:
+  offline: drb_tdc_ensemble
+  ensemble: ${..offline} # for the online phase, whose critics follow this pretraining only
 offline:
   _target_: o2o.agents.NStepTD3BC
   critics: 5

@@ -11,4 +11,6 @@ online:
   critic_only: 0
   candidates: 1
   optimism: 0.0
-  actor_critics: ${oc.select:..offline.actor_critics,${.critics}}
+  critics: ${oc.select:..pair.ensemble.critics,5}
+  layer_norm: ${oc.select:..pair.ensemble.layer_norm,true}
+  actor_critics: ${oc.select:..pair.ensemble.actor_critics,${.critics}}

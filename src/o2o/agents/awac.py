@@ -12,6 +12,8 @@ from o2o.replay.batch import Batch
 
 
 class AWAC(Agent):
+    """It takes `Agent`'s arguments. docs/awac.md explains each of its `Settings`."""
+
     class Settings(ShippedSettings):
         temperature: Positive  # the paper's λ
         weights: Literal["exp", "softmax"]  # CORL's capped exponential, or the authors' batch softmax

@@ -12,7 +12,7 @@ from o2o.errors import O2OError
 from o2o.nn import Spec
 from o2o.nn.state import restore
 from o2o.replay.batch import Batch
-from o2o.replay.extras import Asked
+from o2o.replay.extras import BatchRequest
 
 Noise = Mapping[str, Tensor]  # standard normal draws, `[M, *shape]` for each entry of `noise_shapes`
 Metrics = dict[str, Tensor]  # `[M]` each; a name without "/" is logged under "train/"
@@ -46,9 +46,8 @@ class ActorCriticSettings(config.Settings):
 class ShippedSettings(ActorCriticSettings):
     tanh_mean: bool = True  # whether the actor's mean goes through a tanh, or is clipped
 
-    follows_defaults = frozenset(
-        {"tanh_mean"}
-    )  # so that the online actor starts by acting as the offline one
+    # The online actor must squash as the offline one did, to start by acting like it.
+    follows_defaults = frozenset({"tanh_mean"})
 
 
 class Agent(nn.Module):
@@ -111,12 +110,12 @@ class Agent(nn.Module):
         else:
             restore(self, state)
 
-    def asks(self) -> Asked:
+    def batch_request(self) -> BatchRequest:
         """What the replay must store and gather for this agent."""
         if "returns_to_go" in self.extras and not hasattr(self.cfg, "discount"):
             raise O2OError(f"{type(self).__name__} asks for returns_to_go, so its Settings need a discount.")
         extras = (self.extras,) if isinstance(self.extras, str) else tuple(self.extras)
-        return Asked(extras, getattr(self.cfg, "discount", 1.0), self.path_length)
+        return BatchRequest(extras, getattr(self.cfg, "discount", 1.0), self.path_length)
 
 
 def bellman_target(batch: Batch, discount: float, next_value: Tensor) -> Tensor:

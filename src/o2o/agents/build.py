@@ -59,7 +59,7 @@ def check(run: RunSettings, members: int = 1) -> None:
         phase: build_agent(node, phase, keys, *sizes) for phase, node in nodes.items() if node is not None
     }
     for agent in agents.values():
-        agent.asks()
+        agent.batch_request()
     sampler = resolve(algo.sampler, Sampler, "algo.sampler")[0] if algo.sampler is not None else Sampler
     if (online := agents.get("online")) is None:
         return

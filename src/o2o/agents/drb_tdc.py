@@ -16,6 +16,8 @@ from o2o.replay.batch import Batch
 
 
 class DRBTDC(TD3):
+    """It takes `Agent`'s arguments. docs/drb-tdc.md explains each of its `Settings`."""
+
     class Settings(TD3.Settings):
         q_weight: Positive | None  # λ = q_weight / E|Q| as in TD3+BC; None is λ = 1
         alpha: NonNegative  # the constraint's weight on B_off

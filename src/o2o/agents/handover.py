@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from itertools import chain
+from typing import TYPE_CHECKING, cast
 
 import torch
 from torch import Tensor, nn
 
 from o2o.errors import O2OError
 from o2o.nn import MLP, Adam, Critic
+from o2o.nn.optim import source_of
 from o2o.nn.policies import Policy
 from o2o.nn.state import restore, under
 from o2o.system.console import warn
@@ -43,38 +45,43 @@ def hand_over(offline: "Agent", online: "Agent") -> list[str]:
 
 
 def take_over(online: "Agent", state: Pretrained) -> None:
-    """A part's role is its name. An Adam's moments and a target go on only with the very same network."""
-    offline = state.agent
-    theirs, ours = dict(offline.named_children()), dict(online.named_children())
-    if offline.evaluated_actor != online.evaluated_actor:
-        theirs = {"actor": offline.get_submodule(offline.evaluated_actor)} | {
-            name: part for name, part in theirs.items() if "actor" not in name
-        }
+    """Fill each network from the offline part of the same name, and then the targets and optimisers."""
+    theirs, ours = _by_role(state.agent, online), dict(online.named_children())
     networks = {
-        name: part for name, part in ours.items() if not (isinstance(part, Adam) or "follows" in vars(part))
+        name: part for name, part in ours.items() if not isinstance(part, Adam) and source_of(part) is None
     }
     carried = [part for name, part in networks.items() if name in theirs and _carry(part, theirs[name])]
-    unchanged = [part for name, part in networks.items() if name in theirs and _alike(part, theirs[name])]
-    unchanged_weights = {id(weights) for part in unchanged for weights in part.parameters()}
-    unchanged_weights |= set(map(id, online.parameters(recurse=False)))
-    for name, part in ours.items():
-        if name in networks:
-            continue
-        weights = part.targets if isinstance(part, Adam) else vars(part)["follows"].parameters()
-        if name in theirs and _alike(part, theirs[name]) and set(map(id, weights)) <= unchanged_weights:
-            restore(part, theirs[name].state_dict())
-        elif not isinstance(part, Adam) and any(
-            vars(part)["follows"] in network.modules() for network in carried
-        ):
-            restore(part, vars(part)["follows"].state_dict())
-    for name, value in online.state_dict().items():  # the agent's own buffers and parameters
-        if "." not in name and name in state and state[name].shape == value.shape:
-            value.copy_(state[name])
     if networks and not carried:
         raise O2OError(
             "algo.online cannot take over from algo.offline: no network has the same name and sizes in "
             "both. Set network sizes under algo.offline, or write a load_pretrained."
         )
+    for name, value in online.state_dict().items():  # the agent's own buffers and parameters
+        if "." not in name and name in state and state[name].shape == value.shape:
+            value.copy_(state[name])
+
+    # A target or an Adam is copied only if its network was copied unchanged. Any other target is rebuilt.
+    unchanged = [part for name, part in networks.items() if name in theirs and _alike(part, theirs[name])]
+    copied = {
+        id(w) for w in chain(online.parameters(recurse=False), *(part.parameters() for part in unchanged))
+    }
+    for name in ours.keys() - networks.keys():
+        part, source = ours[name], source_of(ours[name])
+        weights = cast(Adam, part).weights if source is None else source.parameters()
+        if name in theirs and _alike(part, theirs[name]) and set(map(id, weights)) <= copied:
+            restore(part, theirs[name].state_dict())
+        elif source is not None and any(source in network.modules() for network in carried):
+            restore(part, source.state_dict())
+
+
+def _by_role(offline: "Agent", online: "Agent") -> dict[str, nn.Module]:
+    """The offline parts. If the two agents evaluate different actors, only the evaluated one goes on."""
+    parts, evaluated = dict(offline.named_children()), {offline.evaluated_actor, online.evaluated_actor}
+    both_act_with_both = evaluated <= set(offline.acting or ()) & set(online.acting or ())
+    if len(evaluated) == 1 or both_act_with_both:
+        return parts
+    others = {name: part for name, part in parts.items() if name not in (*evaluated, "actor_adam")}
+    return others | {"actor": parts[offline.evaluated_actor]}
 
 
 def carry_over(network: nn.Module, state: Mapping[str, Tensor], name: str) -> bool:

@@ -13,6 +13,8 @@ from o2o.replay.batch import Batch
 
 
 class IQL(Agent):
+    """It takes `Agent`'s arguments. docs/iql.md explains each of its `Settings`."""
+
     class Settings(ShippedSettings):
         expectile: Fraction  # the paper's τ
         beta: NonNegative
@@ -57,9 +59,8 @@ class IQL(Agent):
 
     def value_loss(self, batch: Batch, q: Tensor) -> Tensor:
         v, expectile = self.value(batch.obs), self.cfg.expectile
-        return (torch.where(q < v, 1 - expectile, expectile) * mse_loss(v, q, reduction="none")).mean(
-            1
-        )  # Eq. 5
+        weights = torch.where(q < v, 1 - expectile, expectile)
+        return (weights * mse_loss(v, q, reduction="none")).mean(1)  # Eq. 5
 
     def critic_loss(self, batch: Batch) -> Tensor:
         with torch.no_grad():

@@ -24,6 +24,8 @@ from o2o.replay.batch import Batch
 
 
 class SAC(Agent):
+    """It takes `Agent`'s arguments. docs/sac.md explains each of its `Settings`."""
+
     class Settings(ShippedSettings):
         init: Init
         target_critics: EnsembleSize  # the target is the minimum over this many, picked at random

@@ -22,6 +22,8 @@ from o2o.replay.batch import Batch
 
 
 class TD3(Agent):
+    """It takes `Agent`'s arguments. docs/td3.md explains each of its `Settings`."""
+
     class Settings(ShippedSettings):
         target_critics: EnsembleSize  # the target is the minimum over this many, picked at random
         actor_critics: EnsembleSize  # the actor climbs the mean of the first so many

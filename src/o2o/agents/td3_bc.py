@@ -10,6 +10,8 @@ from o2o.replay.batch import Batch
 
 
 class TD3BC(TD3):
+    """It takes `Agent`'s arguments. docs/td3.md explains each of its `Settings`."""
+
     class Settings(TD3.Settings):
         q_weight: Positive  # the paper's α
 
@@ -27,5 +29,5 @@ def q_size(q: Tensor) -> Tensor:
 
 
 def q_scale(q: Tensor, weight: float) -> Tensor:
-    """λ = α / sg(E|Q|), as `[M]`."""
+    """λ = α / sg(E|Q|), as `[M]`, for the agents that build on this one."""
     return weight / q_size(q)

@@ -13,6 +13,7 @@ from o2o.data.transitions import Transitions
 from o2o.engine import Engine, cpu_matmul
 from o2o.envs.spaces import Spaces
 from o2o.errors import O2OError
+from o2o.nn.precision import allowing_tf32
 from o2o.replay.buffers import Datasets, Replay
 from o2o.replay.scaling import fit_scaling
 from o2o.training.learner import Learner
@@ -58,7 +59,8 @@ def workload(
 
     def run(count: int) -> None:
         with engine.session(torch.get_num_threads(), "tf32" if tf32 else precision):
-            updates(count)
+            with allowing_tf32(engine.precision == "tf32"):  # for the plain loop and the bound too
+                updates(count)
             engine.wait()
 
     return run

@@ -22,7 +22,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from o2o.config import identity, pairing
-from o2o.config.settings import Node, RunSettings
+from o2o.config.settings import AlgoSettings, RunSettings
 from o2o.errors import O2OError
 from o2o.system.console import warn
 from o2o.system.files import CONF
@@ -39,7 +39,9 @@ def tidy(override: str) -> str:
     through as `++key`, and the typed settings say which ones exist.
     """
     match = _OVERRIDE.fullmatch(override)
-    if group := re.fullmatch(r"(algo/(?:sampler|offline))=(.*)", override):  # Hydra takes no null for a group
+    if group := re.fullmatch(
+        r"(\+?algo/(?:sampler|offline))=(.*)", override
+    ):  # Hydra takes no null for a group
         return f"{group[1]}={re.sub(r'(?i)(?<![^,])null(?![^,])', 'none', group[2])}"
     if match is None or match[1].split(".")[0] == "hydra":
         return override
@@ -87,8 +89,15 @@ def members(config: DictConfig, typed: Iterable[str] = ()) -> list[RunSettings]:
         values: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
     runs = identity.members(values)
     # This imports the agents, and so torch. It comes after the checks that need neither.
-    method = (values["algo"].get("pair") or {}).get("online")
-    online = pairing.fitted_online(runs[0].algo, followed, method, _shipped_online)
+    pair, typed = (
+        values["algo"].get("pair") or {},
+        OmegaConf.select(config, "hydra.overrides.task", default=typed),
+    )
+    keys_typed = {override.lstrip("+").partition("=")[0] for override in typed}
+    for phase in ("offline", "online"):
+        if f"algo/{phase}" in keys_typed and f"algo.{phase}._target_" not in keys_typed and phase in pair:
+            pairing.check_choice(runs[0].algo, phase, pair[phase], _shipped)
+    online = pairing.fitted_online(runs[0].algo, followed, pair.get("online"), _shipped)
     runs = [run.model_copy(update={"algo": run.algo.model_copy(update={"online": online})}) for run in runs]
     earlier: dict[str, tuple[str, ...]] = {}
     for name in sorted(values["ablation"]):  # the order in which they are applied
@@ -97,7 +106,7 @@ def members(config: DictConfig, typed: Iterable[str] = ()) -> list[RunSettings]:
             if keys and all(key.startswith(changed) for key in keys):
                 _warn_once(f"ablation={name} overrules ablation={other}, so that has no effect on it.")
         earlier[name] = changed
-        for override in OmegaConf.select(config, "hydra.overrides.task", default=typed):
+        for override in typed:
             key = override.lstrip("+").partition("=")[0].replace("/", ".")
             if f"{key}.".startswith(changed):
                 _warn_once(f"ablation={name} overrules {override.lstrip('+')}, so that has no effect on it.")
@@ -122,8 +131,8 @@ def _follow_offline(algo: Any) -> list[str]:
 
 
 @cache
-def _shipped_online(algo: str) -> Node:
-    return members(compose([f"algo={algo}"]))[0].algo.online or {}
+def _shipped(algo: str) -> AlgoSettings:
+    return members(compose([f"algo={algo}"]))[0].algo
 
 
 @contextmanager
@@ -154,9 +163,7 @@ def _explain(error: Exception) -> str:
     if isinstance(error, yaml.YAMLError):
         return f"Bad YAML: {' '.join(str(error).split())}"
     if phase := re.match(r"Could not override 'algo/(o\w+line)'", str(error)):
-        return (
-            f"This algorithm's file sets its {phase[1]} phase itself, so algo/{phase[1]} cannot replace it."
-        )
+        return pairing.OWN_PHASE.format(phase=phase[1])
     if sweep := re.match(r"(?:Ambiguous value for argument|Sweep parameters) '\+*(.*)'", str(error)):
         return f"{sweep[1]} is a sweep: add -m. A list is written in brackets, as in seed=[0,1]."
     cause = f" {_first_line(error.__cause__)}." if error.__cause__ else ""

@@ -2,10 +2,20 @@
 
 import pkgutil
 from collections.abc import Callable, Collection
+from functools import cache
 from typing import Any
 
 from o2o.config.settings import AlgoSettings, Node, Settings
+from o2o.errors import O2OError
+from o2o.system.console import warn
 from o2o.system.files import CONF
+
+Shipped = Callable[[str], AlgoSettings]
+OWN_PHASE = (
+    "This algorithm's file names its own {phase} class, so algo/{phase} cannot replace it. "
+    "Pair the two in a file instead: docs/own-agent.md shows how."
+)
+_warn_once = cache(warn)
 
 
 def name_of(algo: Node, pair: Node) -> Any:
@@ -17,40 +27,57 @@ def name_of(algo: Node, pair: Node) -> Any:
 
 
 def fitted_online(
-    algo: AlgoSettings, followed: Collection[str], method: str | None, shipped: Callable[[str], Node]
+    algo: AlgoSettings, followed: Collection[str], method: str | None, shipped: Shipped
 ) -> Node | None:
     """The online node, with just the keys that its class has.
 
     Args:
         algo: Its online node holds every offline setting that it did not set itself.
         followed: The keys of those settings.
-        method: The shipped online method that the node began as, if any.
-        shipped: Gives the whole online node of a shipped algorithm.
+        method: The shipped online method whose file the node comes from, if any.
+        shipped: Gives the settings of a shipped algorithm.
     """
-    node, kind = algo.online, _class_of(algo.online)
-    if node is None or kind is None:
-        return node  # building the agent says what is wrong
-    known = kind.Settings.model_fields
-    node = {
-        key: value for key, value in node.items() if key in known or key == "_target_" or key not in followed
-    }
-    if (
-        method
-        and node.keys() - {"_target_", *known}
-        and (began := shipped(method))["_target_"] != node["_target_"]
-    ):
-        left_over = {key for key, value in began.items() if key not in known and node.get(key) == value}
-        node = {key: value for key, value in node.items() if key not in left_over}
+    kind = _class_of(algo.online)
+    if algo.online is None or kind is None:
+        return algo.online  # building the agent says what is wrong
+    node, fields = dict(algo.online), kind.Settings.model_fields
+
+    # An offline setting is not followed if the class lacks it, or gives it a default of its own.
+    for key in set(followed) - {"_target_", *kind.Settings.follows_defaults}:
+        if key not in fields:
+            del node[key]
+        elif not fields[key].is_required() and node.pop(key) != fields[key].get_default(
+            call_default_factory=True
+        ):
+            _warn_once(
+                f"algo.online.{key} keeps its class's default. Set it too if it should be algo.offline's."
+            )
+
+    # Where another class has replaced the method's, the method's own settings go with it.
+    unknown = node.keys() - {"_target_", *fields}
+    if unknown and method and (replaced := shipped(method).online or {})["_target_"] != node["_target_"]:
+        node = {
+            key: value for key, value in node.items() if key not in unknown or replaced.get(key, ...) != value
+        }
 
     if offline := _class_of(algo.offline):
         for key in kind.Settings.follows_defaults & offline.Settings.model_fields.keys() - node.keys():
-            if (default := offline.Settings.model_fields[key].default) != known[key].default:
+            if (default := offline.Settings.model_fields[key].default) != fields[key].default:
                 node[key] = default
 
-    missing = [key for key, field in known.items() if field.is_required() and key not in node]
+    # What is still missing comes from the shipped algorithm that the class is, or extends.
+    missing = [key for key, field in fields.items() if field.is_required() and key not in node]
     if missing and (nearest := _nearest_shipped(kind)):
-        node |= {key: value for key, value in shipped(nearest).items() if key in missing}
+        node |= {key: value for key, value in (shipped(nearest).online or {}).items() if key in missing}
     return node
+
+
+def check_choice(algo: AlgoSettings, phase: str, method: str, shipped: Shipped) -> None:
+    """Refuse `algo/PHASE=method` where the algorithm's own file names a class that would run instead."""
+    kind = _class_of(getattr(algo, phase))
+    chosen = None if method == "none" else _class_of(getattr(shipped(method), phase))
+    if kind and not (chosen and issubclass(kind, chosen)):
+        raise O2OError(OWN_PHASE.format(phase=phase))
 
 
 def _class_of(node: Node | None) -> Any:

@@ -4,8 +4,9 @@ import ctypes
 import platform
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from o2o.config import Precision
 from o2o.engine import cpu_matmul
 from o2o.engine.capture import Graphed, Taped, Work
 from o2o.errors import O2OError
-from o2o.nn.precision import cpu_has_bfloat16, updating_in
+from o2o.nn.precision import allowing_tf32, cpu_has_bfloat16, updating_in
 from o2o.system.console import warn
 
 
@@ -50,7 +51,8 @@ class Engine:
     @contextmanager
     def updating(self, batch_size: int) -> Iterator[None]:
         """A scope for updates, which have their own precision and library for products."""
-        with cpu_matmul.fastest(self.device, batch_size), updating_in(self.precision):
+        allowed = allowing_tf32(True) if self.precision == "tf32" else nullcontext()
+        with allowed, cpu_matmul.fastest(self.device, batch_size), updating_in(self.precision):
             yield
 
     def download(self, tensor: torch.Tensor) -> Callable[[], np.ndarray]:
@@ -85,9 +87,10 @@ class Engine:
         _keep_freed_memory()
         try:
             with (
-                _precision(precision == "tf32"),
+                _full_precision(),
                 torch.cuda.device(self.device if self.on_gpu else -1),
                 torch.enable_grad(),
+                _without_triton() if self.on_gpu else nullcontext(),
             ):
                 yield
         finally:
@@ -99,17 +102,23 @@ _warn_once = cache(warn)
 
 
 @contextmanager
-def _precision(tf32: bool) -> Iterator[None]:
+def _full_precision() -> Iterator[None]:
     """Torch has a flag for each device and an older one for both, and reading that raises if they differ."""
     gpu, cpu = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     before = gpu.fp32_precision, cpu.fp32_precision
-    gpu.allow_tf32, cpu.fp32_precision = tf32, "ieee"
+    gpu.allow_tf32, cpu.fp32_precision = False, "ieee"
     try:
         yield
     finally:
         lowered = "medium" if before[1] == "bf16" else "high"
         torch.set_float32_matmul_precision(lowered if before[0] == "tf32" else "highest")
         gpu.fp32_precision, cpu.fp32_precision = before
+
+
+def _without_triton() -> AbstractContextManager[Any]:
+    """From 2.13, torch gives some CUDA products to Triton, which fails on a machine with no C compiler."""
+    triton = getattr(getattr(torch.backends, "python_native", None), "triton", None)
+    return triton.disabled() if triton else nullcontext()
 
 
 def _flush_denormals(flush: bool) -> None:

@@ -12,9 +12,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from o2o.engine.tracing import Call, OperatorMode, Slot, aten, is_view, memory_in
+from o2o.engine.tracing import ONLY_ALLOCATE, Call, OperatorMode, Slot, aten, is_view, memory_in
 
-ONLY_ALLOCATE = (aten.empty, aten.new_empty, aten.empty_like, aten.empty_strided, aten.new_empty_strided)
 _ONLY_READ_A_SHAPE = (
     aten.ones_like,
     aten.zeros_like,

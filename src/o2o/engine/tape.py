@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, UntypedStorage
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from o2o.engine.pruning import ONLY_ALLOCATE, prune
-from o2o.engine.tracing import Call, Slot, Temporary, aten, memory_in, trace
+from o2o.engine.pruning import prune
+from o2o.engine.tracing import ONLY_ALLOCATE, Call, Slot, Temporary, aten, memory_in, trace
 
 Scratch = dict[int, list[UntypedStorage]]  # buffers by size in bytes, which all of an engine's tapes share
 

@@ -14,9 +14,18 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 aten = torch.ops.aten
 
 # On the CPU these reach no operator.
-_TO_HOST = (Tensor.tolist, Tensor.numpy, Tensor.cpu, Tensor.__array__, Tensor.__repr__)
+_TO_HOST = (
+    Tensor.tolist,
+    Tensor.numpy,
+    Tensor.cpu,
+    Tensor.__array__,
+    Tensor.__repr__,
+    Tensor.data_ptr,
+    Tensor.__dlpack__,
+)
 _INDEXING = (aten.index, aten.index_put, aten.index_put_)
 _READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+ONLY_ALLOCATE = (aten.empty, aten.new_empty, aten.empty_like, aten.empty_strided, aten.new_empty_strided)
 _UNDECLARED_WRITES = (aten.native_batch_norm, aten.cudnn_batch_norm)  # to the running statistics
 
 
@@ -72,6 +81,13 @@ def trace(work: Callable[[], None]) -> Trace:
         work()
     for temporary in recorder.temporaries.values():
         temporary.outlives_the_call = True
+    unwritten: set[Memory] = set()
+    for call in made.calls:
+        unwritten.difference_update(call.written)
+        if call.func.overloadpacket in ONLY_ALLOCATE:
+            unwritten.update(memory_in(call.result))
+        elif unwritten & memory_in(call[1:3]):
+            made.obstacle = "a tensor that no operator filled: a kernel that torch does not see has run"
     return made
 
 
@@ -126,6 +142,8 @@ class _Recorder(OperatorMode):
 
 
 def _obstacle(func: Any, args: Any) -> str | None:
+    if torch.is_inference_mode_enabled():
+        return "inference mode: an operator that copies passes for a view in it; use torch.no_grad"
     if any(isinstance(arg, Tensor) and arg.is_complex() for arg in tree_leaves(args)):
         return "a complex tensor: its conjugate is a flag that a trace does not keep"
     if func.overloadpacket in _INDEXING:

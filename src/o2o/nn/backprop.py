@@ -48,7 +48,8 @@ class Backprop(torch.autograd.Function):
         if head.shape[1] == 1:
             slope = torch.mul(d, head, out=torch.empty_like(activations[-1]))
         else:
-            slope = torch.bmm(d, head).to(rounded.dtype)
+            with in_float32(ctx.precision):
+                slope = torch.bmm(d, head).to(rounded.dtype)
         gradient = torch.empty_like(rounded, memory_format=torch.contiguous_format)
         slots, ones = layout.split(gradient), rounded.new_ones(len(flat), 1, d.shape[1])
         for i in reversed(range(len(activations) - 1)):

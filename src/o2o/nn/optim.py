@@ -41,11 +41,16 @@ class Adam(nn.Module):
         super().__init__()
         self.lr, self.betas, self.max_grad_norm = lr, betas, max_grad_norm
         self.weight_decay, self.decoupled_weight_decay = weight_decay, decoupled_weight_decay
-        self.targets = tuple(weights for weights in network.parameters() if weights.requires_grad)
+        self.weights = tuple(weights for weights in network.parameters() if weights.requires_grad)
         self.register_buffer("count", torch.zeros(()))
-        for i, weights in enumerate(self.targets):
+        for i, weights in enumerate(self.weights):
             self.register_buffer(f"mean{i}", torch.zeros_like(weights))
             self.register_buffer(f"square{i}", torch.zeros_like(weights))
+
+    @property
+    def targets(self) -> tuple[nn.Parameter, ...]:
+        """The first release's name for `weights`."""
+        return self.weights
 
     def step(self, loss: Tensor, lr_scale: Tensor | None = None) -> None:
         """Descend on the `[M]` losses, with the learning rate times the 0-d `lr_scale`.
@@ -53,13 +58,13 @@ class Adam(nn.Module):
         That is a step on their sum, which leaves each member its own gradient.
         """
         # Passing ones as `grad_outputs` would save the sum, but makes torch spend a second importing sympy.
-        gradients = list(torch.autograd.grad(loss.sum(), self.targets, materialize_grads=True))
+        gradients = list(torch.autograd.grad(loss.sum(), self.weights, materialize_grads=True))
         with torch.no_grad():
             lr = self.lr if lr_scale is None else self.lr * lr_scale
             if self.max_grad_norm is not None:
                 gradients = _clipped(gradients, self.max_grad_norm)
             groups: list[tuple[Tensor, ...]] = []
-            for i, (weights, gradient) in enumerate(zip(self.targets, gradients, strict=True)):
+            for i, (weights, gradient) in enumerate(zip(self.weights, gradients, strict=True)):
                 if self.weight_decay and self.decoupled_weight_decay:
                     weights.mul_(1 - lr * self.weight_decay)
                 elif self.weight_decay:
@@ -114,8 +119,13 @@ def _clipped(gradients: list[Tensor], limit: float) -> list[Tensor]:
 def target_of(network: Network) -> Network:
     """A copy that takes no gradient. Its batch norms use their running statistics, which `polyak` moves."""
     target = copy.deepcopy(network).requires_grad_(False).eval()
-    vars(target)["follows"] = network  # for the hand-over; set this way, it does not become a submodule
+    vars(target)["_source"] = network  # set this way, it does not become a submodule
     return target
+
+
+def source_of(module: nn.Module) -> nn.Module | None:
+    """The network that `module` is the target of, if it is one."""
+    return vars(module).get("_source")
 
 
 @torch.no_grad()

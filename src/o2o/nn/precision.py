@@ -1,7 +1,7 @@
 """The precision of the hidden layers during an update. Weights, heads and acting stay in float32."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 
@@ -24,17 +24,19 @@ def hidden_dtype(precision: str | None, weights: Tensor) -> torch.dtype:
     return torch.bfloat16 if precision == "bf16" else weights.dtype
 
 
-@contextmanager
-def in_float32(precision: str | None) -> Iterator[None]:
+def in_float32(precision: str | None) -> AbstractContextManager[None]:
     """For a head's products. Under `tf32` the engine has allowed TF32 for all others."""
-    if precision != "tf32":
-        yield
-        return
-    before, torch.backends.cuda.matmul.allow_tf32 = torch.backends.cuda.matmul.allow_tf32, False
+    return allowing_tf32(False) if precision == "tf32" else nullcontext()
+
+
+@contextmanager
+def allowing_tf32(allowed: bool) -> Iterator[None]:
+    matmul = torch.backends.cuda.matmul
+    before, matmul.allow_tf32 = matmul.allow_tf32, allowed
     try:
         yield
     finally:
-        torch.backends.cuda.matmul.allow_tf32 = before
+        matmul.allow_tf32 = before
 
 
 @cache

@@ -29,12 +29,7 @@ class Stacked(nn.Module):
         copies = [_seeded(make, generator) for generator in spec.generators for _ in range(ensemble or 1)]
         if len(set(map(id, copies))) < len(copies):
             raise O2OError("Stacked(spec, make) needs a make() that builds a new module each time.")
-        for part in copies[0].modules():
-            if isinstance(part, nn.modules.dropout._DropoutNd) and part.p > 0:
-                raise O2OError(
-                    "Dropout draws its own random numbers, so a run would not repeat. Give the module "
-                    "a mask as an input instead, made from the agent's `noise`."
-                )
+        _check(copies[0], _seeded(make, torch.Generator()))
         leading = (spec.members,) if ensemble is None else (spec.members, ensemble)
         for tensors in zip(*([*copy.parameters(), *copy.buffers()] for copy in copies), strict=True):
             tensors[0].data = torch.stack([each.detach() for each in tensors]).unflatten(0, leading)
@@ -79,6 +74,29 @@ def _looped(function: Callable[..., Any], in_dims: tuple[int, int | None]) -> Ca
         )
 
     return each
+
+
+def _check(module: nn.Module, another: nn.Module) -> None:
+    """Refuse what a checkpoint would lose, and what cannot be mapped over members."""
+    saved, theirs = module.state_dict(), dict(another.named_buffers())
+    lost = [
+        name
+        for name, value in module.named_buffers()
+        if name not in saved and not value.is_meta and not value.equal(theirs[name])
+    ]
+    for path, part in module.named_modules():
+        lost += [
+            f"{path}.{name}".strip(".") for name, value in vars(part).items() if isinstance(value, Tensor)
+        ]
+        if isinstance(part, nn.modules.dropout._DropoutNd) and part.p > 0:
+            raise O2OError(
+                "Dropout draws its own random numbers, so a run would not repeat. Give the module "
+                "a mask as an input instead, made from the agent's `noise`."
+            )
+    if lost:
+        raise O2OError(
+            f"{type(module).__name__}.{lost[0]} is a tensor that would not be saved. Use register_buffer."
+        )
 
 
 def _seeded(make: Callable[[], nn.Module], generator: torch.Generator) -> nn.Module:

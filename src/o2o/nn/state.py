@@ -1,12 +1,15 @@
 """One member's share of a module's state. Every saved tensor leads with the member axis or is 0-d."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 import torch
 from torch import Tensor, nn
 
 from o2o.errors import O2OError
+from o2o.nn.optim import Adam, source_of
 from o2o.nn.stacked import Stacked
+from o2o.system.console import warn
 
 State = dict[str, Tensor]
 
@@ -33,7 +36,7 @@ def under(prefix: str, state: Mapping[str, Tensor]) -> State:
 
 
 def check_members(module: nn.Module, members: int) -> None:
-    """Refuse state that is not one entry for each member, of which a checkpoint would keep only a slice."""
+    """Refuse what would train wrongly in silence: state that members share, or a network with no Adam."""
     owner = type(module).__name__
     stacked = {id(part) for each in module.modules() if isinstance(each, Stacked) for part in each.modules()}
     for name, part in module.named_modules():
@@ -51,6 +54,23 @@ def check_members(module: nn.Module, members: int) -> None:
                 "Use o2o.nn.Stacked for a network, o2o.nn.Vector for free parameters, and a buffer with "
                 "persistent=False for a constant."
             )
+    adams = {name: part for name, part in module.named_modules() if isinstance(part, Adam)}
+    trainable = {id(weights) for weights in module.parameters() if weights.requires_grad}
+    if trainable - {id(weights) for adam in adams.values() for weights in adam.weights}:
+        for name, adam in adams.items():
+            if adam.weights and not {id(weights) for weights in adam.weights} & set(
+                map(id, module.parameters())
+            ):
+                raise O2OError(
+                    f"{owner}.{name} still steps a network that was replaced, so the new one cannot learn. "
+                    "Make its Adam, and its target, again."
+                )
+    for name, part in module.named_children():
+        if (source := source_of(part)) is not None and source not in module.modules():
+            _warn_once(f"{owner}.{name} is the target of a network that was replaced. Make it again.")
+
+
+_warn_once = cache(warn)
 
 
 def restore(module: nn.Module, state: Mapping[str, Tensor]) -> None:

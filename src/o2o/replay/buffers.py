@@ -11,7 +11,7 @@ from o2o.data.episodes import jumps
 from o2o.data.transitions import Transitions
 from o2o.envs.spaces import Spaces
 from o2o.replay.batch import Batch, PathBatch
-from o2o.replay.extras import Asked, OnlineExtras
+from o2o.replay.extras import BatchRequest, OnlineExtras
 from o2o.replay.scaling import Scaling
 
 
@@ -75,11 +75,11 @@ class Replay:
         act_dim: int,
         capacity: int,
         device: torch.device,
-        asked: Asked | None = None,
+        request: BatchRequest | None = None,
     ) -> None:
         members, obs_dim = len(scalings), len(scalings[0].obs_mean)
-        asked = asked or Asked()
-        self.obs_dim, self.act_dim, self.device, self.asked = obs_dim, act_dim, device, asked
+        request = request or BatchRequest()
+        self.obs_dim, self.act_dim, self.device, self.request = obs_dim, act_dim, device, request
         self._widths = {"obs": obs_dim, "actions": act_dim, "rewards": 1, "next_obs": obs_dim, "terminals": 1}
         sizes = [datasets.sizes[i] if datasets else 0 for i in which]
         self.table = datasets.table if datasets else None
@@ -93,7 +93,7 @@ class Replay:
         self.online_size = torch.zeros((), dtype=torch.int64, device=device)
 
         self._tables, self._rings = [datasets.table] if datasets else [], [self.ring]
-        self._extras = OnlineExtras(asked, act_dim, members, capacity, device) if asked.extras else None
+        self._extras = OnlineExtras(request, act_dim, members, capacity, device) if request.extras else None
         if self._extras:
             self._rings.append(self._extras.ring)
             if datasets:
@@ -101,7 +101,7 @@ class Replay:
                     column.cpu().numpy() for column in self._actions_and_rewards(datasets.table)
                 )
                 self._tables.append(
-                    torch.from_numpy(asked.of_episodes(actions, rewards, datasets.ends)).to(device)
+                    torch.from_numpy(request.of_episodes(actions, rewards, datasets.ends)).to(device)
                 )
             self._widths |= self._extras.widths
 
@@ -163,7 +163,7 @@ class Replay:
 
     def sample_several(self, offline: Tensor, draws: Tensor, steps: Tensor) -> list[Batch]:
         """`sample` for each entry of the first axis, with the kernels of one."""
-        n = self.asked.path_length
+        n = self.request.path_length
         if not self._tables or not self.capacity:
             offline = torch.full_like(offline, bool(self._tables))
         else:

@@ -12,7 +12,7 @@ NAMES = ("next_actions", "returns_to_go", "ends", "finished")
 
 
 @dataclass(frozen=True)
-class Asked:
+class BatchRequest:
     """What an agent wants of its batches, beyond the five columns that all have."""
 
     extras: tuple[str, ...] = ()
@@ -52,8 +52,10 @@ def returns_to_go(rewards: np.ndarray, ends: np.ndarray, discount: float) -> np.
 class OnlineExtras:
     """The extras of the online rows, in a ring like theirs. A row's are completed as its episode goes on."""
 
-    def __init__(self, asked: Asked, act_dim: int, members: int, capacity: int, device: torch.device) -> None:
-        self.asked, self.widths = asked, asked.widths(act_dim)
+    def __init__(
+        self, request: BatchRequest, act_dim: int, members: int, capacity: int, device: torch.device
+    ) -> None:
+        self.request, self.widths = request, request.widths(act_dim)
         self.ring = torch.zeros(members, capacity, sum(self.widths.values()), device=device)
         self._columns = dict(zip(self.widths, self.ring.split(list(self.widths.values()), 2), strict=True))
 
@@ -71,5 +73,5 @@ class OnlineExtras:
         if length:
             slots = torch.arange(added - length, added, device=self.ring.device) % capacity
             episode = [column[slots].cpu().numpy() for column in (actions, rewards)]
-            whole = self.asked.of_episodes(episode[0], episode[1], np.arange(length) == length - 1)
+            whole = self.request.of_episodes(episode[0], episode[1], np.arange(length) == length - 1)
             self.ring[member, slots] = torch.from_numpy(whole).to(self.ring.device)

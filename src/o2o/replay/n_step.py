@@ -19,8 +19,12 @@ def n_step(batch: Batch, discount: float) -> Batch:
     last = on_path.sum(2, keepdim=True)  # k − 1
     later_rewards = (discount ** on_path.cumsum(2) * on_path * paths.rewards[:, :, 1:]).sum(2)
     continues = discount**last * (1 - paths.terminals.gather(2, last))
+    extras = dict(batch.extras)
+    if "next_actions" in extras:
+        extras["next_actions"] = paths.next_actions.take_along_dim(last[..., None], 2).squeeze(2)
     return replace(
         batch,
+        extras=extras,
         rewards=batch.rewards + later_rewards,
         next_obs=paths.next_obs.take_along_dim(last[..., None], 2).squeeze(2),
         terminals=1 - continues.squeeze(2),

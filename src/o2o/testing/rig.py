@@ -83,7 +83,7 @@ class Rig:
             datasets = Datasets([(self._draw(seed, ROWS), self.spaces) for seed in seeds], engine.device)
         capacity, which = ROWS if self.online else 0, range(len(seeds))
         self.replay = Replay(
-            datasets, which, scalings, data.act_dim, capacity, engine.device, self.agent.asks()
+            datasets, which, scalings, data.act_dim, capacity, engine.device, self.agent.batch_request()
         )
         self.sampler = build_sampler(run.algo.sampler if self.online else None, keys, self.replay)
         self.parts = nn.ModuleDict({"agent": self.agent, "sampler": self.sampler or nn.Module()})

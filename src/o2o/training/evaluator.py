@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -32,12 +33,24 @@ class Evaluator:
         open_pool: Callable[[], Pool],
     ) -> None:
         self.agent, self.scalings, self.engine, self.seeds = agent, scalings, engine, seeds
-        # A snapshot holds an agent's tensors. Only an agent that is captured is known to have no other state.
-        shared = {id(module): module for module in agent.modules() if isinstance(module, Adam)}
-        self._snapshot = copy.deepcopy(agent, shared).to(engine.device) if engine.capture else agent
+        # A snapshot follows only the agent's tensors. A user's own `act`, or an agent that is not captured,
+        # may depend on more, so it is evaluated itself while training waits.
+        self._snapshot = agent
+        if engine.capture and type(agent).act.__module__.startswith("o2o."):
+            shared = {id(module): module for module in agent.modules() if isinstance(module, Adam)}
+            self._snapshot = copy.deepcopy(agent, shared).to(engine.device)
         self._open_pool = open_pool
         self._rollout: Rollout | None = None
         self._waiting: list[Callable[[], None]] = []
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
+        """If training fails, the rows and checkpoints from before the fault are still written."""
+        if raised and issubclass(raised, Exception):
+            with suppress(Exception):  # the first fault is the one to report
+                self.finish()
 
     @property
     def busy(self) -> bool:

@@ -95,7 +95,7 @@ class Learner:
             sample, coins = self.sampler.sample, self._coins.at(slots)
             batches = (sample(draws[i], coins[i], self.replay, steps[i]) for i in range(length))
         else:
-            unused_mask = torch.empty_like(draws, dtype=torch.bool)
+            unused_mask = torch.zeros_like(draws, dtype=torch.bool)
             batches = ((batch, {}) for batch in self.replay.sample_several(unused_mask, draws, steps))
         for i, (batch, metrics) in enumerate(batches):
             tick = (first_tick + i) % self.agent.period

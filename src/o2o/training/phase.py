@@ -83,7 +83,7 @@ class Phase:
         def due(every: int) -> bool:
             return self.step > 0 and (self.step % every == 0 or self.step == last)
 
-        with self.pools, progress() as bars:
+        with self.pools, self.evaluator, progress() as bars:
             self.begin()
             bar = bars.add_task(self.name, total=last - first, completed=self.step - first)
             self._mark = self.step, perf_counter()
@@ -165,4 +165,4 @@ class Phase:
             self.agent,
             self.context.engine.device,
         )
-        return Replay(datasets, which, self.scalings, agent.act_dim, capacity, device, agent.asks())
+        return Replay(datasets, which, self.scalings, agent.act_dim, capacity, device, agent.batch_request())
