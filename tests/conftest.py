@@ -1,5 +1,6 @@
 """Every test runs with no network, its own caches and one thread."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -13,6 +14,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 _DATA = Path(os.environ.get("O2O_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data").resolve()
+
+
+def pytest_collection_finish():
+    """Every capture collects garbage first, which is slow while it has to walk all the imported modules."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -72,6 +72,7 @@ def test_another_sweeper_can_drive_the_job():
     assert statuses() == ["finished"] * 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", [[], ["-m", "batch_size=4,8"]], ids=["run", "sweep"])
 def test_a_signal_ends_the_command_with_how_to_resume(arguments):
     with Command(*ENDLESS, *arguments) as command:

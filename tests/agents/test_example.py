@@ -28,10 +28,12 @@ def python(folder, *arguments):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_its_contract_passes(folder):
     assert " passed" in python(folder, "-m", "pytest", "-q")
 
 
+@pytest.mark.slow
 def test_it_trains_two_seeds_from_a_command_typed_in_another_folder(folder, tmp_path, monkeypatch):
     slider.record(tmp_path / "rows.npz", episodes=2)
     python(
@@ -52,6 +54,7 @@ def test_it_trains_two_seeds_from_a_command_typed_in_another_folder(folder, tmp_
     assert o2o.load_policy(runs[0])([0.0, 0.0]).shape == (1,)
 
 
+@pytest.mark.slow
 def test_it_learns_in_each_phase(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLE)
     assert slider.train(tmp_path, "crr", *OFFLINE, episodes=200, config_dir=EXAMPLE).final_return > GOOD

@@ -35,6 +35,7 @@ def test_learns_from_random_actions_alone(algo, tmp_path):
     assert train(tmp_path, algo, *OFFLINE, *TUNED.get(algo, ()), episodes=200).final_return > GOOD
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ALGOS)
 def test_learns_online_from_an_untrained_start(algo, tmp_path):
     """The dataset is too small to learn from: one episode, on one side of the goal."""
@@ -42,11 +43,13 @@ def test_learns_online_from_an_untrained_start(algo, tmp_path):
     assert first < GOOD < last
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algo", "steps", "episodes"), [("iql", OFFLINE, 200), ("td3", ONLINE, 1)])
 def test_the_opposite_reward_teaches_the_opposite(algo, steps, episodes, tmp_path):
     assert -train(tmp_path, algo, *steps, episodes=episodes, pay=-1).final_return < -7.5
 
 
+@pytest.mark.slow
 def test_actions_are_learnt_in_the_tasks_own_units(tmp_path):
     """Bounds far from [-1, 1], a pair that coincide, and states far from 0, one of them constant."""
     task = {"low": [10, 3, -1e6], "high": [50, 3, 0], "shift": 1e4}
@@ -57,6 +60,7 @@ def test_actions_are_learnt_in_the_tasks_own_units(tmp_path):
     assert left[1] == right[1] == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ALGOS)
 @pytest.mark.parametrize(("pay", "shift"), [(1e9, 1e6), (0, 0)])
 def test_extreme_tasks_train_with_a_batch_of_one(algo, pay, shift, tmp_path):

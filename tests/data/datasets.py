@@ -1,18 +1,14 @@
 """Small datasets and runs for the data tests."""
 
 import warnings
-from pathlib import Path
 
 import gymnasium
 import h5py
 import minari
 import numpy as np
-from hydra import compose, initialize_config_dir
 from minari.data_collector import EpisodeBuffer
-from omegaconf import OmegaConf
 
-from o2o.config import DataSettings, EnvSettings
-from o2o.config.identity import members
+from o2o.config import DataSettings, EnvSettings, compose
 from o2o.data import sources
 
 NO_TASK = EnvSettings(name="custom")
@@ -59,8 +55,7 @@ def assert_same(one, other):
 
 
 def run(*overrides):
-    with initialize_config_dir(str(Path(__file__).parents[2] / "conf"), version_base=None):
-        return members(OmegaConf.to_container(compose("config", list(overrides)), resolve=True))[0]
+    return compose.members(compose.compose(overrides))[0]
 
 
 def minari_dataset(dataset_id="test/swing-v0", env=None, episodes=3, **options):

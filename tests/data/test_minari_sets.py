@@ -224,6 +224,7 @@ def test_a_damaged_download_is_not_kept(remote):
     assert [path for path in minari_sets.root().rglob("*") if path.is_file() and path.suffix != ".lock"] == []
 
 
+@pytest.mark.slow
 def test_unusable_or_unknown_remote_data_is_refused_before_its_rows_are_asked_for(remote):
     minari_dataset(env=gymnasium.make("CartPole-v1"))
     server = remote()

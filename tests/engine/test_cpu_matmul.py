@@ -41,6 +41,7 @@ def test_the_callers_precision_is_given_back(rows, switched, monkeypatch):
     assert matmul.fp32_precision == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["drb_tdc", "pex", "sac"])
 def test_a_member_replayed_in_a_group_has_the_bits_of_an_eager_one_alone(algo):
     alone, grouped = trained(algo, [2], capture=False), trained(algo, [1, 2, 3], capture=True)

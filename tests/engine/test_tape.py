@@ -80,6 +80,7 @@ def test_temporaries_share_buffers():
     assert {size: len(buffers) for size, buffers in scratch.items()} == {400: 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", tiny.ALGOS)
 def test_a_taped_run_has_the_bits_of_an_eager_one(tmp_path, monkeypatch, algo):
     tapes, compile_ = [], tape.Tape.compile

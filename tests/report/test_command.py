@@ -139,6 +139,7 @@ def test_a_sweep_with_nothing_finished_has_a_report(o2o, runs):
     assert (TABLES / "curves.png").exists()
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_every_format(o2o, runs):
     algo, env = "=1+1 <script>x</script> [red]", r"_a|b $\frac{ & 5% #1 *c* [d](e)"
     write_run(runs, algo=algo, env=env)

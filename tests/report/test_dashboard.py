@@ -39,6 +39,7 @@ def plots(view):
     return {section["name"]: [panel["config"] for panel in section["panels"]] for section in sections}
 
 
+@pytest.mark.slow
 def test_every_panel_plots_what_a_real_run_logs(o2o, views, tmp_path):
     logger = WandbLogger(settings(), tmp_path)
     losses = ["train/critic_loss", "train/actor_loss", "train/value_loss", "train/q"]

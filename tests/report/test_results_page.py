@@ -3,9 +3,12 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from experiments.refresh_results import PAGE, refreshed
 
 
+@pytest.mark.slow
 def test_the_tables_can_be_made_again_from_the_committed_results(tmp_path, monkeypatch):
     monkeypatch.chdir(Path(__file__).parents[2])
     page = PAGE.read_text(encoding="utf-8")

@@ -15,6 +15,7 @@ def entries():
     return sorted(cache_root().glob("pretrained/*.safetensors"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "algo", "more"),
     [("iql", "pex", []), ("td3_bc", "drb_tdc", []), ("drb_tdc", "drb_tdc", ["ablation=[no_drb,no_tdc]"])],
@@ -31,6 +32,7 @@ def test_a_hit_and_a_miss_give_the_same_run(tmp_path, monkeypatch, capsys, first
     assert tiny.rows(hit.folder) == tiny.rows(miss.folder)
 
 
+@pytest.mark.slow
 def test_exactly_what_the_offline_phase_depends_on_is_a_miss(tmp_path):
     def pretrains(*more):
         before = len(entries())
@@ -47,6 +49,7 @@ def test_exactly_what_the_offline_phase_depends_on_is_a_miss(tmp_path):
     assert pretrains()
 
 
+@pytest.mark.slow
 def test_an_edit_to_a_users_agent_is_a_miss(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     for number, body in enumerate(["pass", "pass", "edited = True"]):
@@ -57,6 +60,7 @@ def test_an_edit_to_a_users_agent_is_a_miss(tmp_path, monkeypatch):
     assert len(entries()) == 2
 
 
+@pytest.mark.slow
 def test_a_damaged_entry_is_made_again(tmp_path, capsys):
     (first,) = tiny.train(tmp_path)
     entries()[0].write_bytes(entries()[0].read_bytes()[:-1])

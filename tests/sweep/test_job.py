@@ -45,6 +45,7 @@ def test_a_lasting_error_is_met_once(monkeypatch, capsys, error):
     assert "capture=false" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [

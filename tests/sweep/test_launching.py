@@ -36,6 +36,7 @@ def alone(*arguments):
     return returns("alone")
 
 
+@pytest.mark.slow
 def test_joblib_gives_the_results_of_one_process():
     code, output = finish(
         *SWING, "seed=0,1", "launcher=gpus", "hydra.sweeper.devices=[cpu,cpu]", "device=cuda"
@@ -45,6 +46,7 @@ def test_joblib_gives_the_results_of_one_process():
     assert cores_used() == [max(1, usable_cores(on_gpu=True) // 2)] * 2
 
 
+@pytest.mark.slow
 def test_jobs_import_an_agent_from_the_config_dir():
     Path("mine").mkdir()
     Path("mine/own.py").write_text("from o2o.agents import TD3\nclass Mine(TD3): pass\n")
@@ -74,12 +76,14 @@ def test_the_gpu_preset_needs_a_gpu(monkeypatch, capsys):
     assert "found no GPU" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_others_go_on_when_a_job_kills_its_process():
     code, output = finish(*TOY, *TWO_JOBS, "workers=0", "env.kwargs.exits_at=1,8,9")
     assert code == 1 and output.endswith("Error: 1 of 3 runs did not finish.\n"), output
     assert re.search(r"exits_at=1 .* n=0/1", output) and output.count("n=1/1") == 2
 
 
+@pytest.mark.slow
 def test_ctrl_c_checkpoints_every_job_and_starts_no_other():
     with Command(*ENDLESS, *TWO_JOBS, "seed=0,1,2", "hydra.sweeper.max_members=1") as command:
         command.wait_until(lambda: training(2))
@@ -89,6 +93,7 @@ def test_ctrl_c_checkpoints_every_job_and_starts_no_other():
     assert statuses() == ["interrupted"] * 2 and "Traceback" not in output
 
 
+@pytest.mark.slow
 def test_jobs_do_not_outlive_a_killed_sweep():
     with Command(*ENDLESS, *TWO_JOBS, "seed=0,1") as command:
         command.wait_until(lambda: training(2))
@@ -117,6 +122,7 @@ gym.register("Preempted-v0", lambda: Preempted(gym.make("Pendulum-v1").unwrapped
 """
 
 
+@pytest.mark.slow
 def test_submitit_requeues_a_preempted_job_which_then_resumes(monkeypatch):
     Path("cluster.py").write_text(PREEMPTED)
     monkeypatch.syspath_prepend(".")
@@ -128,6 +134,7 @@ def test_submitit_requeues_a_preempted_job_which_then_resumes(monkeypatch):
     assert returns()[0] == alone(*task)[0]
 
 
+@pytest.mark.slow
 def test_the_slurm_preset_asks_for_a_gpu_and_a_warning_before_the_end(tmp_path):
     (tmp_path / "bin").mkdir()
     for name in ("sbatch", "srun"):
@@ -164,6 +171,7 @@ sys.addaudithook(audit)
 """
 
 
+@pytest.mark.slow
 def test_ray_gives_the_results_of_one_process_and_stays_on_this_machine(tmp_path):
     pytest.importorskip("ray")
     Path("sitecustomize.py").write_text(LOOPBACK_ONLY.format(note=str(tmp_path / "outside")))

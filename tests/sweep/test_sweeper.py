@@ -24,6 +24,7 @@ def groups(monkeypatch):
     return seen
 
 
+@pytest.mark.slow
 def test_table_4_is_180_runs_from_135_pretrainings_and_is_not_trained_twice(groups, capsys):
     tiny = [*QUIET, "data=replica", "data.rows=300", "algo.offline.hidden=[8]", "env.max_episode_steps=3"]
     tiny += ["offline.steps=2", "online.steps=2", "online.warmup=1", "hydra.sweeper.max_members=30"]
@@ -41,6 +42,7 @@ def test_table_4_is_180_runs_from_135_pretrainings_and_is_not_trained_twice(grou
     assert sorted(again.out.splitlines()) == sorted(table.splitlines())
 
 
+@pytest.mark.slow
 def test_a_dry_run_shows_groups_finished_runs_and_data_and_touches_nothing(groups, capsys):
     assert call(*SWING, "seed=1") == 0
     (done,) = results()
@@ -56,6 +58,7 @@ def test_a_dry_run_shows_groups_finished_runs_and_data_and_touches_nothing(group
     assert len(groups) == 1 and list(Path("runs").iterdir()) == [done]
 
 
+@pytest.mark.slow
 def test_experiments_can_be_swept_and_narrowed(capsys):
     assert call("experiment=small,quick", "--dry-run") == 0
     assert "37 runs" in capsys.readouterr().out
@@ -108,6 +111,7 @@ def test_a_finished_sweep_notices_that_its_file_has_changed(capsys):
 OFFLINE = ["-m", *QUIET, "algo=awac", "algo.offline.hidden=[8]", "offline.steps=2", "online.steps=0"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["d4rl", "auto", "replica"])
 def test_finished_runs_are_not_joined_by_runs_on_other_bytes(source, groups, capsys):
     sweep = [*OFFLINE, "env.max_episode_steps=3", f"data={source}"]
@@ -126,6 +130,7 @@ def test_finished_runs_are_not_joined_by_runs_on_other_bytes(source, groups, cap
     assert "The data has changed" in capsys.readouterr().err and len(groups) == 1
 
 
+@pytest.mark.slow
 def test_a_minari_dataset_is_checked_once_downloaded_and_a_dry_run_downloads_nothing(
     monkeypatch, groups, capsys
 ):
@@ -144,6 +149,7 @@ def test_a_minari_dataset_is_checked_once_downloaded_and_a_dry_run_downloads_not
     assert call(*sweep, *other) == 1 and len(groups) == 1
 
 
+@pytest.mark.slow
 def test_each_failure_is_in_its_folder_at_once_and_in_the_summary(monkeypatch, capsys):
     tracebacks_before, train = [], trainer.train
 
@@ -162,6 +168,7 @@ def test_each_failure_is_in_its_folder_at_once_and_in_the_summary(monkeypatch, c
     assert err.endswith("Error: 2 of 3 runs did not finish.\n")
 
 
+@pytest.mark.slow
 def test_a_member_that_raises_does_not_take_its_group_with_it(monkeypatch, capsys):
     train = trainer.train
     monkeypatch.setattr(trainer, "train", lambda runs: 1 / all(r.seed != 1 for r in runs) and train(runs))

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from o2o import O2OError
 from o2o.testing import AgentContract
 
 FAULTS = [
@@ -29,7 +30,7 @@ FAULTS = [
     ("PythonCounter", "all_that_changes_is_registered", "agent.calls changes"),
     ("GlobalRandom", "all_that_changes_is_registered", "must come from `noise`"),
     ("UnsavedBuffer", "training_goes_on_from_saved_state", "differs after loading"),
-    ("SharedLayer", "state_leads_with_the_member_axis", "agent.encoder.weight"),
+    ("SharedLayer", "state_leads_with_the_member_axis", "SharedLayer.encoder is a plain Linear"),
     ("ScalarMetric", "metrics_are_one_number_for_each_member", "The metric reward"),
     ("NoEnergy", "metrics_are_one_number_for_each_member", "reports_energy"),
     ("NoisyEvaluation", "evaluation_ignores_noise_and_keeps_to_the_bounds", "ignore noise"),
@@ -53,7 +54,7 @@ def run_test(agent, name, tmp_path):
 
 @pytest.mark.parametrize(("agent", "name", "message"), FAULTS)
 def test_a_fault_is_found_and_named(agent, name, message, tmp_path):
-    with pytest.raises(AssertionError, match=message):
+    with pytest.raises(O2OError if agent == "SharedLayer" else AssertionError, match=message):
         run_test(agent, name, tmp_path)
 
 
@@ -62,6 +63,7 @@ def test_the_same_agent_without_a_fault_passes(name, tmp_path):
     run_test("Scaled", name, tmp_path)
 
 
+@pytest.mark.slow
 def test_training_needs_no_pytest():
     code = "import sys, o2o.api, o2o.trainer; sys.exit('pytest' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -17,6 +17,7 @@ from tests.training import tiny
 FAST_LEARNER = ("algo.offline.actor_lr=0.03", "seed=[0,1]", "eval.episodes=2", "checkpoint.every=5")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.slow)])
 def test_training_goes_on_during_an_evaluation_and_nothing_else_changes(tmp_path, monkeypatch, device):
     saves, overlapped = {}, []

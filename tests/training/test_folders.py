@@ -71,6 +71,7 @@ def test_editing_the_metrics_during_a_run_loses_no_row(tmp_path, monkeypatch, le
     assert tiny.rows(result.folder) == tiny.rows(tiny.train(tmp_path, out="untouched")[0].folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", [0, 20])
 def test_an_unfinished_extension_loses_neither_the_run_nor_its_own_steps(tmp_path, first):
     (short,) = tiny.train(tmp_path, f"online.steps={first}")

@@ -21,6 +21,7 @@ PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(["o2o.api", "o2o.training.trainer", "o2o.envs.d4rl", "tests.training.kills"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", tiny.ALGOS)
 def test_a_killed_run_ends_as_an_unbroken_one(tmp_path, algo):
     counts = PROCESSES.SimpleQueue()
@@ -83,6 +84,7 @@ def interrupt(tmp_path, at_update, *more, number=signal.SIGTERM):
     return min((tmp_path / "runs").iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "at_update"), [(signal.SIGINT, 9), (signal.SIGTERM, 25 + 50)])
 def test_a_signal_loses_no_update(tmp_path, unbroken, updates, number, at_update):
     handler = signal.getsignal(number)
@@ -95,6 +97,7 @@ def test_a_signal_loses_no_update(tmp_path, unbroken, updates, number, at_update
     assert len(json.loads((folder / "provenance.json").read_text())["resumed"]) == 1
 
 
+@pytest.mark.slow
 def test_runs_stopped_at_different_steps_join_one_group(tmp_path, unbroken, updates):
     interrupt(tmp_path, 9, "seed=0")  # stops at offline step 10
     interrupt(tmp_path, 25 + 3 * 16, "seed=1")  # and at online step 16
@@ -106,6 +109,7 @@ def test_runs_stopped_at_different_steps_join_one_group(tmp_path, unbroken, upda
         assert tiny.steps(result.folder) == tiny.steps(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", [0, 20])
 def test_raising_online_steps_extends_a_run(tmp_path, unbroken, updates, first):
     (short, *_) = tiny.train(tmp_path, "seed=[0,1,2]", f"online.steps={first}")
@@ -119,6 +123,7 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_left_as_it_is(tmp_path, updates):
     (first,) = tiny.train(tmp_path)
     before = contents(first.folder)
@@ -153,6 +158,7 @@ def flip_a_bit(data):
     return data[:-9] + bytes([data[-9] ^ 1]) + data[-8:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-100], flip_a_bit])
 def test_a_damaged_checkpoint_costs_the_work_since_the_last_good_one(
     tmp_path, unbroken, updates, damage, capsys
@@ -166,6 +172,7 @@ def test_a_damaged_checkpoint_costs_the_work_since_the_last_good_one(
     tiny.assert_same_state(latest.parent, unbroken[0])
 
 
+@pytest.mark.slow
 def test_a_full_disk_costs_the_work_since_the_last_good_checkpoint(tmp_path, unbroken, updates, monkeypatch):
     write = Path.write_bytes
 

@@ -35,6 +35,7 @@ def test_the_run_folder_is_the_record(tmp_path):
     assert {"drb/p_off", "drb/energy", "drb/delta", "train/offline_share"} <= set(last)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", tiny.ALGOS)
 def test_a_member_is_the_same_run_whatever_its_neighbours_and_its_evaluations(tmp_path, monkeypatch, algo):
     (first,) = tiny.train(tmp_path, "batch_size=13", algo=algo)
@@ -100,6 +101,7 @@ def test_with_no_warm_up_the_first_batch_is_the_first_step(tmp_path, monkeypatch
     assert [batch.step.item() for batch in batches] == [step for step in range(40) for _ in range(3)]
 
 
+@pytest.mark.slow
 def test_a_member_that_diverges_fails_alone(tmp_path, monkeypatch):
     unharmed = tiny.train(tmp_path, "seed=[0,1,2]", out="unharmed")
     update = TD3.update
@@ -149,6 +151,7 @@ def test_bad_settings_leave_no_folder(tmp_path, algo, override, message):
     assert not (tmp_path / "runs").exists()
 
 
+@pytest.mark.slow
 def test_workers_change_nothing(tmp_path):
     here, there = (tiny.train(tmp_path, f"workers={n}", "seed=[0,1]", out=str(n))[1].folder for n in (0, 1))
     tiny.assert_same_state(here, there)

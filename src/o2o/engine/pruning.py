@@ -10,9 +10,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
 
-from o2o.engine.tracing import ONLY_ALLOCATE, Call, OperatorMode, Slot, aten, is_view, memory_in
+from o2o.engine.tracing import (
+    ONLY_ALLOCATE,
+    Call,
+    OperatorMode,
+    Slot,
+    aten,
+    is_view,
+    leaves,
+    mapped,
+    memory_in,
+)
 
 _ONLY_READ_A_SHAPE = (
     aten.ones_like,
@@ -45,7 +54,7 @@ def prune(calls: list[Call]) -> Plan:
     writes: Counter[Any] = Counter()
     first: dict[Any, int] = {}
     for i, call in enumerate(calls):
-        call = tree_map_only(Slot, lambda s: replace(s, memory=same_as.get(s.memory, s.memory)), call)
+        call = mapped(Slot, lambda s: replace(s, memory=same_as.get(s.memory, s.memory)), call)
         plan.calls.append(call)
         writes.update(list(call.written))
         if not _is_pure(call) or call.result.memory in changed or call.func.overloadpacket in ONLY_ALLOCATE:
@@ -53,7 +62,7 @@ def prune(calls: list[Call]) -> Plan:
         # The same operator on the same memory gives the same result, unless that memory was written between.
         given = tuple(
             (leaf, writes[leaf.memory]) if isinstance(leaf, Slot) else repr(leaf)
-            for leaf in tree_leaves(call[1:3])
+            for leaf in leaves(call[1:3])
         )
         key = call.func, tuple(call.kwargs), given, call.result.geometry
         if first.setdefault(key, i) != i:
@@ -114,7 +123,7 @@ class Skipping(OperatorMode):
             raise RuntimeError("its Python runs other operators from one call to the next")
         if (known := self.plan.repeats.get(i, i)) in self.results:
             return self.results[known].detach()
-        tensors = [leaf for leaf in tree_leaves(args) if isinstance(leaf, Tensor)]
+        tensors = [leaf for leaf in leaves(args) if isinstance(leaf, Tensor)]
         if i in self.plan.unused and tensors:
             on_device = max(tensors, key=Tensor.dim)  # a 0-d one may be a number on the host
             result = on_device.new_empty_strided(*call.result.geometry[1:], dtype=call.result.dtype)

@@ -12,10 +12,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, UntypedStorage
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from o2o.engine.pruning import prune
-from o2o.engine.tracing import ONLY_ALLOCATE, Call, Slot, Temporary, aten, memory_in, trace
+from o2o.engine.tracing import ONLY_ALLOCATE, Call, Slot, Temporary, aten, leaves, mapped, memory_in, trace
 
 Scratch = dict[int, list[UntypedStorage]]  # buffers by size in bytes, which all of an engine's tapes share
 
@@ -52,9 +51,7 @@ class Tape:
         own = {call.result.memory: UntypedStorage(call.result.memory[1]) for call in self.constants}
 
         def kernels(calls: list[Call]) -> list[Callable[[], Any]]:
-            real = tree_map_only(
-                Slot, lambda s: replace(s, memory=own.get(s.memory, s.memory)).tensor(), calls
-            )
+            real = mapped(Slot, lambda s: replace(s, memory=own.get(s.memory, s.memory)).tensor(), calls)
             return [_kernel(*call) for call in real]
 
         def run(kernels: list[Callable[[], Any]]) -> None:
@@ -86,7 +83,7 @@ def _moved(tree: Any, home: dict[Any, Any]) -> Any:
             return replace(slot, memory=home.get(slot.memory, slot.memory))
         return Slot(_ANYWHERE, slot.dtype, (0, slot.geometry[1], (0,) * len(slot.geometry[1])))
 
-    return tree_map_only(Slot, move, tree)
+    return mapped(Slot, move, tree)
 
 
 _ANYWHERE = UntypedStorage(16)
@@ -128,7 +125,7 @@ def _kernel(func: Any, args: Any, kwargs: Any, result: Any) -> Callable[[], Any]
         return partial(variant._op, *args, **kwargs, **{variant._schema.arguments[-1].name: result})
 
     def compute_and_copy() -> None:
-        for buffer, value in zip(tree_leaves(result), tree_leaves(func(*args, **kwargs)), strict=True):
+        for buffer, value in zip(leaves(result), leaves(func(*args, **kwargs)), strict=True):
             if buffer is not None:
                 buffer.copy_(value)
 

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, UntypedStorage
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 aten = torch.ops.aten
 
@@ -91,8 +90,27 @@ def trace(work: Callable[[], None]) -> Trace:
     return made
 
 
+def leaves(tree: Any) -> list[Any]:
+    """Of an operator's arguments or results. Torch's general version takes most of a recording's time."""
+    if isinstance(tree, list | tuple | dict):
+        return [
+            leaf for branch in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(branch)
+        ]
+    return [tree]
+
+
+def mapped(kind: type, change: Callable[[Any], Any], tree: Any) -> Any:
+    """`tree` with each of its leaves of that `kind` changed."""
+    if isinstance(tree, dict):
+        return {key: mapped(kind, change, branch) for key, branch in tree.items()}
+    if isinstance(tree, list | tuple):
+        branches = [mapped(kind, change, branch) for branch in tree]
+        return Call(*branches) if isinstance(tree, Call) else branches
+    return change(tree) if isinstance(tree, kind) else tree
+
+
 def memory_in(tree: Any) -> KeysView[Any]:
-    return dict.fromkeys(leaf.memory for leaf in tree_leaves(tree) if isinstance(leaf, Slot)).keys()
+    return dict.fromkeys(leaf.memory for leaf in leaves(tree) if isinstance(leaf, Slot)).keys()
 
 
 def is_view(func: Any) -> bool:
@@ -128,11 +146,11 @@ class _Recorder(OperatorMode):
         self.made.obstacle = self.made.obstacle or _obstacle(func, args)
         result = func(*args, **kwargs)
         if not is_view(func):
-            given = {t.untyped_storage() for t in tree_leaves((args, kwargs)) if isinstance(t, Tensor)}
-            results = [t.untyped_storage() for t in tree_leaves(result) if isinstance(t, Tensor)]
+            given = {t.untyped_storage() for t in leaves((args, kwargs)) if isinstance(t, Tensor)}
+            results = [t.untyped_storage() for t in leaves(result) if isinstance(t, Tensor)]
             new = [storage for storage in results if storage not in given]
             self.temporaries.update({storage: Temporary(storage.nbytes()) for storage in new})
-            call = tree_map_only(Tensor, self._slot, (args, kwargs, result if new else None))
+            call = mapped(Tensor, self._slot, (args, kwargs, result if new else None))
             self.made.calls.append(Call(func, *call))
         return result
 
@@ -144,7 +162,7 @@ class _Recorder(OperatorMode):
 def _obstacle(func: Any, args: Any) -> str | None:
     if torch.is_inference_mode_enabled():
         return "inference mode: an operator that copies passes for a view in it; use torch.no_grad"
-    if any(isinstance(arg, Tensor) and arg.is_complex() for arg in tree_leaves(args)):
+    if any(isinstance(arg, Tensor) and arg.is_complex() for arg in leaves(args)):
         return "a complex tensor: its conjugate is a flag that a trace does not keep"
     if func.overloadpacket in _INDEXING:
         masked = any(index is not None and index.dtype == torch.bool for index in args[1])

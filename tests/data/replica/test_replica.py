@@ -126,6 +126,7 @@ assert len(multiprocessing.active_children()) == (0 if sys.argv[1] == "daemon" e
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("process", ["plain", "daemon"])
 def test_more_cores_give_the_same_bytes(tmp_path, process):
     alone = replica.ensure("hopper-medium-replay", 2000)
