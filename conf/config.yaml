@@ -8,6 +8,7 @@ defaults:
   - seeds: null
   - experiment: null
   - launcher: null
+  - tune: null
   - override hydra/sweeper: folding
   - override hydra/job_logging: disabled
   - override hydra/hydra_logging: disabled
@@ -20,6 +21,8 @@ online:
   steps: 250_000
   warmup: ${oc.select:algo.warmup,0}
   buffer_size: 1_000_000
+  batch_size: null
+pretrained: null
 eval:
   every: 5_000
   offline_every: 50_000
@@ -36,6 +39,8 @@ capture: auto
 threads: auto
 workers: auto
 out: runs
+rerun: false
+tensorboard: false
 wandb:
   mode: auto
   project: o2o

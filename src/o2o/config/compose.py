@@ -24,10 +24,10 @@ from omegaconf.errors import OmegaConfBaseException
 from o2o.config import identity, pairing
 from o2o.config.settings import AlgoSettings, RunSettings
 from o2o.errors import O2OError
-from o2o.system.console import warn
+from o2o.system.console import warn_once
 from o2o.system.files import CONF
 
-_GROUPS = ("algo", "ablation", "env", "data", "seeds", "experiment", "launcher")
+_GROUPS = ("algo", "ablation", "env", "data", "seeds", "experiment", "launcher", "tune")
 _OVERRIDE = re.compile(r"\+*([A-Za-z_][\w.-]*)=(.*)", re.DOTALL)
 _D4RL_NAME = re.compile(r"\b((?:halfcheetah|hopper|walker2d)-[a-z-]+?)(?:-v2)?(?![\w-])", re.IGNORECASE)
 
@@ -46,7 +46,7 @@ def tidy(override: str) -> str:
     if match is None or match[1].split(".")[0] == "hydra":
         return override
     key, value = match.groups()
-    if key in ("data.path", "out") and not re.search(r"^(null)?$|^['\"]|,", value):
+    if key in ("data.path", "out", "pretrained") and not re.search(r"^(null)?$|^['\"]|,", value):
         value = QuotedString(value, Quote.single).with_quotes()  # Hydra's grammar refuses many file names
     if key not in _GROUPS:
         return f"++{key}={value}"
@@ -104,16 +104,13 @@ def members(config: DictConfig, typed: Iterable[str] = ()) -> list[RunSettings]:
         changed = tuple(identity.ablated_keys(values["algo"]["ablations"][name]))
         for other, keys in earlier.items():
             if keys and all(key.startswith(changed) for key in keys):
-                _warn_once(f"ablation={name} overrules ablation={other}, so that has no effect on it.")
+                warn_once(f"ablation={name} overrules ablation={other}, so that has no effect on it.")
         earlier[name] = changed
         for override in typed:
             key = override.lstrip("+").partition("=")[0].replace("/", ".")
             if f"{key}.".startswith(changed):
-                _warn_once(f"ablation={name} overrules {override.lstrip('+')}, so that has no effect on it.")
+                warn_once(f"ablation={name} overrules {override.lstrip('+')}, so that has no effect on it.")
     return runs
-
-
-_warn_once = cache(warn)
 
 
 def _follow_offline(algo: Any) -> list[str]:

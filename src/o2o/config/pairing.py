@@ -2,12 +2,11 @@
 
 import pkgutil
 from collections.abc import Callable, Collection
-from functools import cache
 from typing import Any
 
 from o2o.config.settings import AlgoSettings, Node, Settings
 from o2o.errors import O2OError
-from o2o.system.console import warn
+from o2o.system.console import warn_once
 from o2o.system.files import CONF
 
 Shipped = Callable[[str], AlgoSettings]
@@ -15,7 +14,6 @@ OWN_PHASE = (
     "This algorithm's file names its own {phase} class, so algo/{phase} cannot replace it. "
     "Pair the two in a file instead: docs/own-agent.md shows how."
 )
-_warn_once = cache(warn)
 
 
 def name_of(algo: Node, pair: Node) -> Any:
@@ -49,7 +47,7 @@ def fitted_online(
         elif not fields[key].is_required() and node.pop(key) != fields[key].get_default(
             call_default_factory=True
         ):
-            _warn_once(
+            warn_once(
                 f"algo.online.{key} keeps its class's default. Set it too if it should be algo.offline's."
             )
 

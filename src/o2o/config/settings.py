@@ -32,6 +32,7 @@ Integer = Annotated[int, BeforeValidator(_not_a_flag)]
 Real = Annotated[float, BeforeValidator(_not_a_flag)]
 Count = Annotated[Integer, Field(ge=0, le=MAX_STEPS)]
 PositiveCount = Annotated[Integer, Field(ge=1, le=MAX_STEPS)]
+BatchSize = Annotated[Integer, Field(ge=1, le=MAX_BATCH_SIZE)]
 Positive = Annotated[Real, Field(gt=0)]
 NonNegative = Annotated[Real, Field(ge=0)]
 Fraction = Annotated[Real, Field(ge=0, le=1)]
@@ -63,6 +64,8 @@ class EnvSettings(Settings):
     # Stated so that a sweep can be grouped on a host without a simulator.
     obs_dim: PositiveCount | None = None
     act_dim: PositiveCount | None = None
+    obs_keys: Annotated[list[str], Field(min_length=1)] | None = None  # of a Dict observation; None: all
+    single_instance: bool = False  # the task can be open only once, as a robot can
 
     @model_validator(mode="after")
     def _pairs(self) -> Self:
@@ -88,14 +91,15 @@ class DataSettings(Settings):
     path: str | None = None
     id: str | None = None
     rows: PositiveCount | None = None
+    columns: dict[str, str | list[str]] | None = None  # for each field of a transition, its names in the file
 
     @model_validator(mode="after")
     def _keys_fit_the_source(self) -> Self:
-        for key, owner in (("path", "file"), ("id", "minari"), ("rows", "replica")):
+        for key, owner in (("path", "file"), ("id", "minari"), ("rows", "replica"), ("columns", "file")):
             given = getattr(self, key) is not None
             if given and self.source != owner:
                 raise ValueError(f"data.{key} goes with data={owner}, not with data={self.source}")
-            if not given and self.source == owner and key != "rows":
+            if not given and self.source == owner and key in ("path", "id"):
                 raise ValueError(f"data={owner} needs data.{key}")
         return self
 
@@ -109,6 +113,7 @@ class AlgoSettings(Settings):
     sampler: Node | None = None  # None: online rows only
     normalize: bool = False
     reward_scale: Positive | Literal["return_range"] = 1.0
+    reward_shift: Real = 0.0
     updates_per_step: Annotated[Integer, Field(ge=1, le=1000)] = 1
 
     @field_validator("sampler", mode="before")
@@ -131,6 +136,7 @@ class OnlineSettings(Settings):
     steps: Count
     warmup: Count
     buffer_size: PositiveCount
+    batch_size: BatchSize | None = None  # None: the run's batch_size
 
 
 class EvalSettings(Settings):
@@ -163,7 +169,8 @@ class RunSettings(Settings):
     seed: Annotated[Integer, Field(ge=-(2**63), lt=2**64)]
     offline: OfflineSettings
     online: OnlineSettings
-    batch_size: Annotated[Integer, Field(ge=1, le=MAX_BATCH_SIZE)]
+    pretrained: Annotated[str, Field(min_length=1)] | None = None
+    batch_size: BatchSize
     eval: EvalSettings
     log: Schedule
     checkpoint: Schedule
@@ -174,7 +181,9 @@ class RunSettings(Settings):
     threads: Annotated[Integer, Field(ge=1, le=1024)] | Literal["auto"]
     workers: Annotated[Integer, Field(ge=0, le=1024)] | Literal["auto"]
     wandb: WandbSettings
+    tensorboard: bool = False
     out: Annotated[str, Field(min_length=1)]
+    rerun: bool = False
 
     @model_validator(mode="after")
     def _one_precision(self) -> Self:

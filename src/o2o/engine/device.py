@@ -16,7 +16,7 @@ from o2o.engine import cpu_matmul
 from o2o.engine.capture import Graphed, Taped, Work
 from o2o.errors import O2OError
 from o2o.nn.precision import allowing_tf32, cpu_has_bfloat16, updating_in
-from o2o.system.console import warn
+from o2o.system.console import warn_once
 
 
 def gpu_count() -> int:
@@ -78,7 +78,7 @@ class Engine:
     def session(self, threads: int, precision: Precision = "float32") -> Iterator[None]:
         """Torch's global settings for training, and afterwards the caller's again."""
         if precision == "bf16" and not (self.on_gpu or cpu_has_bfloat16()):
-            _warn_once(
+            warn_once(
                 "This processor has no bfloat16 instructions, so precision=bf16 is slower than float32."
             )
         self.precision, threads_before = precision, torch.get_num_threads()
@@ -96,9 +96,6 @@ class Engine:
         finally:
             torch.set_num_threads(threads_before)
             _flush_denormals(False)
-
-
-_warn_once = cache(warn)
 
 
 @contextmanager

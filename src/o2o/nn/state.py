@@ -1,7 +1,6 @@
 """One member's share of a module's state. Every saved tensor leads with the member axis or is 0-d."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +8,7 @@ from torch import Tensor, nn
 from o2o.errors import O2OError
 from o2o.nn.optim import Adam, source_of
 from o2o.nn.stacked import Stacked
-from o2o.system.console import warn
+from o2o.system.console import warn_once
 
 State = dict[str, Tensor]
 
@@ -67,10 +66,7 @@ def check_members(module: nn.Module, members: int) -> None:
                 )
     for name, part in module.named_children():
         if (source := source_of(part)) is not None and source not in module.modules():
-            _warn_once(f"{owner}.{name} is the target of a network that was replaced. Make it again.")
-
-
-_warn_once = cache(warn)
+            warn_once(f"{owner}.{name} is the target of a network that was replaced. Make it again.")
 
 
 def restore(module: nn.Module, state: Mapping[str, Tensor]) -> None:

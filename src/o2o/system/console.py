@@ -1,5 +1,7 @@
 """The terminal: notices and progress on stderr, results on stdout."""
 
+from functools import cache
+
 from rich.console import Console
 from rich.progress import (
     BarColumn,
@@ -23,6 +25,9 @@ def say(message: str) -> None:
 
 def warn(message: str) -> None:
     stderr.print(f"Warning: {message}", style="bold yellow")
+
+
+warn_once = cache(warn)  # for what every member of a sweep would repeat
 
 
 class _RateColumn(ProgressColumn):

@@ -40,7 +40,7 @@ class Online(Phase):
             engine,
             keys=self.keys,
             phase=self.name,
-            batch_size=run.batch_size,
+            batch_size=run.online.batch_size or run.batch_size,
             updates_per_step=run.algo.updates_per_step,
             done=max(self.step, 0) * run.algo.updates_per_step,
             timers=self.context.timers,
