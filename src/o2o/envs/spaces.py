@@ -1,10 +1,67 @@
-"""A task's sizes and action bounds. Agents act in [-1, 1], and only this module converts that range."""
+"""Between a task's own observations and actions, and an agent's: flat states, and actions in [-1, 1].
 
+Only this module converts either, so files, simulators and saved policies cannot disagree.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from o2o.errors import O2OError
+
 Array = TypeVar("Array", bound=Any)  # a NumPy array or a torch tensor
+ObsShapes = dict[str, tuple[int, ...]]  # each part of a dictionary observation, in the flat state's order
+
+
+def obs_parts(obs: Mapping[str, Any], keys: Sequence[str] | None = None) -> dict[str, Any]:
+    """The parts of a dictionary observation, space or HDF5 group, in the order in which they are joined.
+
+    A nested part is named `outer/inner`. The order is that of `keys`. Without them, and inside a nested
+    dictionary that one of them names, it is sorted by name.
+    """
+    parts = dict(sorted(_leaves(obs), key=lambda part: part[0].split("/")))
+    if not parts:
+        raise O2OError("The observation is an empty dictionary.")
+    if keys is None:
+        return parts
+    chosen = {}
+    for key in keys:
+        found = {name: part for name, part in parts.items() if f"{name}/".startswith(f"{key}/")}
+        if not found:
+            raise O2OError(f"env.obs_keys names {key!r}, but the observation has only {', '.join(parts)}.")
+        chosen |= found
+    return chosen
+
+
+def _leaves(obs: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, part in obs.items():
+        if isinstance(part, Mapping):
+            yield from _leaves(part, f"{prefix}{key}/")
+        else:
+            yield f"{prefix}{key}", part
+
+
+def obs_shapes(obs: Mapping[str, Any], keys: Sequence[str] | None = None, row_axes: int = 0) -> ObsShapes:
+    """The shape of each of `obs_parts`, without its first `row_axes` axes."""
+    return {name: tuple(np.shape(part)[row_axes:]) for name, part in obs_parts(obs, keys).items()}
+
+
+def flatten_obs(obs: Mapping[str, Any], keys: Sequence[str] | None = None, row_axes: int = 0) -> np.ndarray:
+    """A dictionary observation as float32 `[..., obs_dim]`. Its parts share their first `row_axes` axes."""
+    parts = {name: np.asarray(part) for name, part in obs_parts(obs, keys).items()}
+    first, rows = next((name, part.shape[:row_axes]) for name, part in parts.items())
+    for name, part in parts.items():
+        if part.dtype.kind not in "biuf":
+            raise O2OError(f"The observation's {name} does not hold numbers: leave it out of env.obs_keys.")
+        if part.ndim < row_axes or part.shape[:row_axes] != rows:
+            raise O2OError(
+                f"The observation's {name} has the shape {part.shape}, but {first} has {rows} rows."
+            )
+    columns = [part.reshape(*rows, math.prod(part.shape[row_axes:])) for part in parts.values()]
+    with np.errstate(over="ignore"):  # a number beyond float32 becomes infinity, which callers refuse
+        return np.concatenate(columns, axis=-1, dtype=np.float32)
 
 
 class ActionBounds(Generic[Array]):
@@ -26,11 +83,16 @@ class ActionBounds(Generic[Array]):
 
 
 class Spaces(ActionBounds[np.ndarray]):
-    """One task's action bounds, with the size `obs_dim` of its flattened observations."""
+    """One task's action bounds, with the size `obs_dim` of its flattened observations.
 
-    def __init__(self, obs_dim: int, low: np.ndarray, high: np.ndarray) -> None:
+    `obs_shapes` is None unless the task's own observations are dictionaries.
+    """
+
+    def __init__(
+        self, obs_dim: int, low: np.ndarray, high: np.ndarray, obs_shapes: ObsShapes | None = None
+    ) -> None:
         super().__init__(low, high)
-        self.obs_dim, self.act_dim = obs_dim, len(low)
+        self.obs_dim, self.act_dim, self.obs_shapes = obs_dim, len(low), obs_shapes
 
     def __repr__(self) -> str:
         return f"Spaces(obs_dim={self.obs_dim}, low={self.low!r}, high={self.high!r})"
