@@ -1,9 +1,11 @@
 import errno
 import hashlib
+import os
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -41,6 +43,25 @@ def test_auto_downloads_the_real_file_once_and_warns_of_its_unknown_hash(server,
     said = capsys.readouterr().err
     assert f"unknown SHA-256 hash, {sha256}" in said
     assert f"{len(body) // 1000}/{len(body) // 1000}" in said  # the finished progress bar
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        ("antmaze-umaze-v2", "u-maze_noisy_multistart_False_multigoal_False"),
+        ("AntMaze-medium-play", "big-maze_noisy_multistart_True_multigoal_False"),
+        ("antmaze_large_diverse", "hardest-maze_noisy_multistart_True_multigoal_True"),
+    ],
+)
+def test_antmaze_files_have_d4rls_own_names_and_folder(server, body, monkeypatch, typed, words):
+    monkeypatch.delenv("O2O_D4RL_URLS")
+    monkeypatch.setattr(d4rl, "ORIGIN", server.url)
+    monkeypatch.setattr(d4rl, "MIRROR", f"{server.url}/mirror")
+    name, file = d4rl.known_name(typed), f"Ant_maze_{words}_sparse_fixed.hdf5"
+    server.replies[f"/ant_maze_v2/{file}"] = server.replies[f"/gym_mujoco_v2/{FILE}"] = {"body": body}
+    assert d4rl.fetch(name, since=0).read_bytes() == d4rl.fetch(NAME, since=0).read_bytes() == body
+    own = save(Path(os.environ["D4RL_DATASET_DIR"], file), logged())
+    assert d4rl.find(name) == own
 
 
 FAULTS = {

@@ -2,12 +2,9 @@
 
 from pathlib import Path
 
-import yaml
-
-from o2o.config import DataSettings, EnvSettings, check
+from o2o.config import DataSettings, EnvSettings, check, compose
 from o2o.data import d4rl, minari_sets
 from o2o.errors import O2OError
-from o2o.system.files import CONF
 
 
 def identify(
@@ -49,5 +46,4 @@ def _task(typed: str | None) -> EnvSettings:
 
 
 def _preset(name: str) -> EnvSettings:
-    task = yaml.safe_load((CONF / "task" / f"{name.partition('-')[0]}.yaml").read_bytes())
-    return EnvSettings(name=name, **task)
+    return compose.members(compose.compose([f"env={name}"]))[0].env
