@@ -4,6 +4,7 @@ import hashlib
 import io
 import zipfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -11,6 +12,7 @@ import numpy as np
 
 from o2o.data.columns import Column, check_size, opened, reading
 from o2o.data.episodes import Recording, at_limit, jumps
+from o2o.data.resets import goes_on_after_terminals
 from o2o.errors import O2OError
 from o2o.system.console import warn
 
@@ -70,7 +72,7 @@ def is_replica(path: Path) -> bool:
                 return stored.read(label.tell()) == label.getvalue()
 
 
-def read(path: Path, time_limit: TimeLimit = lambda: None) -> Recording:
+def read(path: Path, time_limit: TimeLimit = lambda: None, relabelled: bool = False) -> Recording:
     with reading(path), opened(path) as keys:
         columns = _columns(keys)
         values = {name: column.numbers() for name, column in columns.items() if name not in _FLAGS}
@@ -105,7 +107,10 @@ def read(path: Path, time_limit: TimeLimit = lambda: None) -> Recording:
             f"At each timeout of {path.name}, the stored successor is the next episode's first state. "
             "If that is the state after a reset, leave next_observations out of the file."
         )
-    return Recording(obs, values["actions"], values["rewards"][:, 0], next_obs, terminals, timeouts)
+    recording = Recording(obs, values["actions"], values["rewards"][:, 0], next_obs, terminals, timeouts)
+    if "timeouts" in flags and goes_on_after_terminals(recording, relabelled):
+        return replace(recording, timeouts=timeouts | flags["timeouts"], continues=True, relabelled=True)
+    return recording
 
 
 def _stated_ends(path: Path, flags: dict[str, np.ndarray], time_limit: TimeLimit) -> tuple[np.ndarray, ...]:

@@ -102,7 +102,7 @@ def read(env: EnvSettings, data: DataSettings) -> tuple[Recording, str]:
     with ThreadPoolExecutor(1) as pool:  # hashing releases the interpreter's lock
         files.check_headers(path)
         hashing = pool.submit(files.sha256, path)
-        recording = files.read(path, lambda: time_limit(env))
+        recording = files.read(path, lambda: time_limit(env), _is_antmaze(env))
     if data.source != "replica" and files.is_replica(path):
         if data.source == "d4rl":
             raise O2OError(f"{path} is a replica under the name of D4RL's file. Move it away.")
@@ -152,6 +152,11 @@ def time_limit(env: EnvSettings) -> int | None:
         return gymnasium.spec(name).max_episode_steps
     except (ImportError, gymnasium.error.Error) as error:
         raise O2OError(f"Cannot find the time limit of env.id={env.id}: {error}") from error
+
+
+def _is_antmaze(env: EnvSettings) -> bool:
+    """Whether the task is one of D4RL's mazes, whose files got their terminals after they were recorded."""
+    return "o2o/AntMaze-" in (env.id or "") or d4rl.plain_name(env.name).startswith("antmaze-")
 
 
 def _path(env: EnvSettings, data: DataSettings) -> Path:

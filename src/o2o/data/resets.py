@@ -1,0 +1,132 @@
+"""Where a log's task was really reset, which its flags alone do not always say."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from o2o.data.episodes import Recording
+from o2o.system.console import say, warn
+
+_SAMPLE = 4096  # rows that any one judgement looks at
+
+
+class Steps:
+    """How far each row's state is from its successor, in units of an ordinary step."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._obs = recording.obs
+        self._next_obs = recording.obs[1:] if recording.next_obs is None else recording.next_obs
+        rows = _sample(np.arange(len(self._next_obs), dtype=np.int32))
+        usual = np.abs(self._changes(rows, rows)).sum(0) / max(len(rows), 1)
+        self._usual = np.where(usual > 0, usual, np.inf)
+
+    def leap(self, rows: np.ndarray, least: float = 1.0) -> bool:
+        """Whether the state moves much further at these rows than just before and after, as at a reset."""
+        rows = _sample(rows[(rows > 0) & (rows < len(self._next_obs) - 1)])
+        sizes = self._log_sizes(rows, rows)
+        return all(_clearly_positive(sizes - self._log_sizes(at, at), least) for at in (rows - 1, rows + 1))
+
+    def flow(self, rows: np.ndarray) -> bool:
+        """Whether the state plainly just goes on at these rows. Noise neither leaps nor flows."""
+        rows = _sample(rows[rows < len(self._next_obs)])
+        anywhere = np.random.default_rng(0).integers(len(self._next_obs), size=len(rows))
+        gain = self._log_sizes(rows, anywhere) - self._log_sizes(rows, rows)
+        return _clearly_positive(gain, 1.0) and not self.leap(rows)
+
+    def _changes(self, rows: np.ndarray, successors: np.ndarray) -> np.ndarray:
+        return self._next_obs[successors].astype(np.float64) - self._obs[rows]
+
+    def _log_sizes(self, rows: np.ndarray, successors: np.ndarray) -> np.ndarray:
+        return np.log(np.linalg.norm(self._changes(rows, successors) / self._usual, axis=1) + 1e-3)
+
+
+def _sample(rows: np.ndarray) -> np.ndarray:
+    return rows if len(rows) <= _SAMPLE else np.random.default_rng(0).choice(rows, _SAMPLE)
+
+
+def _clearly_positive(log_ratios: np.ndarray, least: float) -> bool:
+    """The fewer the ratios, the larger they must be, so that chance does not decide."""
+    return len(log_ratios) > 0 and bool(np.median(log_ratios) > max(least, 4 / len(log_ratios) ** 0.5))
+
+
+def _chained(r: Recording, rows: np.ndarray) -> np.ndarray:
+    """Those of `rows` whose successor is the next row's state, if most are. Else none."""
+    rows = rows[rows < len(r.obs) - 1]
+    if r.next_obs is None:
+        return rows
+    found = rows[(r.next_obs[rows] == r.obs[rows + 1]).all(1)]
+    return found if 2 * len(found) > len(rows) else rows[:0]
+
+
+def goes_on_after_terminals(r: Recording, expected: bool) -> bool:
+    """Whether terminals only label the rows at a goal, as in D4RL's AntMaze, with no reset after them.
+
+    `expected` says that the task's files are like this. Any other file must show it.
+    """
+    inner, steps = _chained(r, np.flatnonzero(r.terminals & ~r.timeouts)), Steps(r)
+    if not len(inner) or steps.leap(inner) or steps.leap(inner + 1):
+        return False
+    if expected:
+        return True
+    paid, unpaid = r.rewards[r.terminals], r.rewards[~r.terminals]
+    if not (len(unpaid) and paid.min() == paid.max() > unpaid.min() == unpaid.max()):
+        return False
+    cuts = np.flatnonzero(r.timeouts)
+    in_runs = r.terminals[inner + 1].mean() >= 0.5
+    # After a reset the time limit would be counted afresh, and so come equally long after the last end.
+    ends = np.flatnonzero(r.terminals | r.timeouts)
+    since_end = np.diff(ends, prepend=-1)[r.timeouts[ends]]
+    clockwork = len(cuts) > 2 and np.ptp(np.diff(cuts)) == 0 and np.ptp(since_end) > 0
+    return bool(in_runs or clockwork or (steps.leap(cuts) and steps.flow(inner)))
+
+
+def without_false_rows(r: Recording, seams: np.ndarray, name: str) -> Recording:
+    """Remove the row that a Gymnasium vector environment logs after each end: the reset, with no reward.
+
+    `seams` marks the rows after which another environment's log begins.
+    """
+    false = _chained(r, np.flatnonzero(r.ends & ~seams)) + 1
+    if not len(false) or r.rewards[false].any() or r.terminals[false].any():
+        return r
+    keep = np.ones(len(r.obs), bool)
+    keep[false] = False
+    if (r.timeouts & ~seams)[false[false < len(keep) - 1]].any():
+        return r  # those rows are episodes of their own
+    # Where few other rows go unpaid, the rewards are evidence too. With sparse ones, only the states are.
+    telling = np.count_nonzero(r.rewards[keep & ~r.terminals]) > (keep & ~r.terminals).sum() / 2
+    steps = Steps(r)
+    if steps.leap(false - 1):
+        return r
+    if not (telling and r.next_obs is not None) and not steps.leap(false, 0.2 if telling else 1.0):
+        if telling and len(false) > 2 and not steps.leap(false - 1, 0.2):
+            warn(
+                f"In {name}, the row after each end has no reward. If it records a vector environment's "
+                "reset, add next_observations, and such rows will be dropped."
+            )
+        return r
+    if r.next_obs is None:  # each false row holds the final state of the episode before it
+        known = np.zeros(len(keep), bool)
+        known[false - 1] = True
+        r = replace(r, next_obs=np.roll(r.obs, -1, 0), crossing=r.without_successor & ~known)
+    say(f"Dropped {len(false):,} rows of {name} that lead from an episode's last state to a reset.")
+    r = r.select(keep)
+    return replace(r, origin=replace(r.origin, reset_rows=len(false)))
+
+
+def mark_crossings(r: Recording, seams: np.ndarray, name: str) -> Recording:
+    """Mark the timeouts whose stored successor is the next episode's first state, and not the final one."""
+    if r.next_obs is None:
+        return r
+    cuts = np.flatnonzero(r.timeouts & ~r.terminals & ~seams)
+    rows = _chained(r, cuts)
+    rows = rows[(r.next_obs[rows] != r.obs[rows]).any(1)]
+    if not len(rows) or Steps(r).flow(rows):
+        return r
+    crossing = r.without_successor.copy()
+    crossing[rows] = True
+    crossing[-1] |= r.timeouts[-1] & ~r.terminals[-1]  # logged the same way, with no later row to show it
+    warn(
+        f"At the timeouts of {name}, the stored successor is the next episode's first state. "
+        "Those rows cross a reset, and are dropped."
+    )
+    return replace(r, crossing=crossing)
