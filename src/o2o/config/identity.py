@@ -14,7 +14,7 @@ from o2o.errors import O2OError
 MAX_SEEDS = 1000
 
 # Settings that say how or where a run executes, and leave it the same run.
-_EXECUTION = {"checkpoint", "device", "capture", "threads", "workers", "wandb", "tensorboard", "out", "rerun"}
+EXECUTION = {"checkpoint", "device", "capture", "threads", "workers", "wandb", "tensorboard", "out", "rerun"}
 # The first release put these into a run's name even at their defaults.
 _ALWAYS_NAMED = {
     "algo": {"offline", "online", "sampler", "normalize", "reward_scale", "updates_per_step"},
@@ -117,10 +117,15 @@ def _without_new_defaults(kind: type[Settings], given: Mapping[str, Any], group:
     return values
 
 
-def setting_name(run: RunSettings) -> str:
+def named_settings(config: Mapping[str, Any]) -> dict[str, Any]:
     """What the seeds of one experiment share. `online.steps` is left out, so raising it extends a run."""
-    unnamed: dict[str, Any] = {**dict.fromkeys(_EXECUTION | {"seed"}, True), "online": {"steps"}}
-    identity = canonical(run.model_dump(exclude=unnamed))
+    values = {key: value for key, value in config.items() if key not in (*EXECUTION, "seed")}
+    values["online"] = {key: value for key, value in values["online"].items() if key != "steps"}
+    return canonical(values)
+
+
+def setting_name(run: RunSettings) -> str:
+    identity = named_settings(run.model_dump())
     algo = run.algo.name if run.ablation == "none" else f"{run.algo.name}-{run.ablation}"
     source = "nodata" if run.data.source == "none" else run.data.source
     words = [re.sub(r"[^A-Za-z0-9_]+", "-", word).strip("-")[:60] for word in (algo, run.env.name, source)]
