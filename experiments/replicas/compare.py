@@ -25,7 +25,7 @@ def print_returns() -> None:
     print("| Dataset | Rows | Episodes | Replica | D4RL | Mean off by | Replica's 5%, 50%, 95% |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name in replica.NAMES:
-        if name.endswith("random"):  # no policy, so nothing to match
+        if name.endswith("random") or name.startswith("antmaze"):  # no published returns to match
             continue
         returns, real, gap = returns_of(name), "medium, then expert", ""
         if name in RETURNS:

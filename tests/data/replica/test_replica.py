@@ -32,13 +32,13 @@ def returns(data):
 
 def test_the_sizes_are_d4rls():
     sizes = {name: replica.default_rows(name) for name in replica.NAMES}
-    assert len(sizes) == 15
+    assert len(sizes) == 21
     assert [sizes.pop(f"{task}-medium-replay") for task in TASKS] == [202_000, 402_000, 302_000]
     assert {sizes.pop(f"{task}-medium-expert") for task in TASKS} == {2_000_000}
     assert set(sizes.values()) == {1_000_000}
 
 
-@pytest.mark.parametrize("name", replica.NAMES)
+@pytest.mark.parametrize("name", [name for name in replica.NAMES if name.split("-")[0] in TASKS])
 def test_a_replica_holds_true_transitions_in_d4rls_layout(name):
     data, env = read(name, 301), gymnasium.make(TASKS[name.split("-")[0]])
     obs, act = env.observation_space.shape, env.action_space.shape

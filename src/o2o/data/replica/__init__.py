@@ -7,17 +7,16 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from o2o.data.d4rl import NAMES
 from o2o.errors import O2OError
 from o2o.system.files import atomic, cache_root, exclusive
 
 __all__ = ["NAMES", "cached_path", "default_rows", "ensure"]
 
 _REPLAY_ROWS = {"halfcheetah": 202_000, "hopper": 402_000, "walker2d": 302_000}
-_QUALITIES = ("random", "medium", "medium-replay", "medium-expert", "expert")
 _POLICIES = Path(__file__).parent / "policies"
 _GENERATOR = 1  # raise it with any change to the code, physics included, that changes the rows
 
-NAMES = tuple(f"{task}-{quality}" for task in _REPLAY_ROWS for quality in _QUALITIES)
 MAX_ROWS = 20_000_000
 
 
@@ -26,7 +25,7 @@ def default_rows(name: str) -> int:
     if name not in NAMES:
         raise O2OError(f"There is no replica of {name}. There are: {', '.join(NAMES)}.")
     task, quality = name.split("-", 1)
-    return {"medium-replay": _REPLAY_ROWS[task], "medium-expert": 2_000_000}.get(quality, 1_000_000)
+    return _REPLAY_ROWS[task] if quality == "medium-replay" else 1_000_000 * len(_parts(name))
 
 
 def cached_path(name: str, rows: int | None = None) -> Path:
@@ -64,6 +63,8 @@ def _parts(name: str) -> list[str]:
 
 
 def _policy(name: str) -> Path | None:
+    if name.startswith("antmaze-"):
+        return _POLICIES / "ant.safetensors"
     return None if name.endswith("-random") else _POLICIES / f"{name}.safetensors"
 
 

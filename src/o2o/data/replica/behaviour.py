@@ -43,13 +43,16 @@ class Behaviour:
         """Steps of the golden ratio cover the levels evenly over any stretch of episodes, however short."""
         return float(self.levels[int(episode * _GOLDEN_RATIO % 1 * len(self.levels))])
 
-    def act(self, obs: np.ndarray, level: float, noise: np.ndarray) -> np.ndarray:
+    def output(self, obs: np.ndarray, level: float) -> np.ndarray:
         x = np.empty(len(obs) + 1, np.float32)
         x[:-1] = (obs - self.shift) / self.scale
         x[-1] = level
         for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
             x = np.maximum(weight.dot(x) + bias, 0)
-        x = self.weights[-1].dot(x) + self.biases[-1]
+        return self.weights[-1].dot(x) + self.biases[-1]
+
+    def act(self, obs: np.ndarray, level: float, noise: np.ndarray) -> np.ndarray:
+        x = self.output(obs, level)
         mean, log_deviation = x[: len(noise)], np.minimum(x[len(noise) :], 2)  # SAC's cap
         return np.tanh(mean + np.exp(log_deviation) * noise)
 

@@ -9,6 +9,7 @@ import joblib
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from o2o.data.replica import steering
 from o2o.data.replica.behaviour import TASKS, Behaviour, Rows, episode
 from o2o.system.console import progress
 from o2o.system.resources import usable_cores
@@ -19,13 +20,17 @@ _ROWS_PER_WORKER = 20_000  # fewer take less time than a worker's start
 
 def _job(name: str, policy: Path | None, first: int, enough: int) -> Rows:
     """The episodes from number `first` on, or as many of them as hold `enough` rows."""
-    env = gymnasium.make(TASKS[name.split("-")[0]])
+    recipe = steering.RECIPES.get(name)
+    env = gymnasium.make(recipe.task if recipe else TASKS[name.split("-")[0]])
     behaviour = Behaviour.load(policy) if policy else None
     episodes = []
     with threadpool_limits(1):  # the order of a sum must not depend on the number of threads
         for number in range(first, first + _EPISODES_PER_JOB):
             rng = np.random.default_rng([zlib.crc32(name.encode()), number])
-            episodes.append(episode(env, behaviour, behaviour.level(number) if behaviour else 0.0, rng))
+            if behaviour and recipe:
+                episodes.append(steering.episode(env, behaviour, recipe, rng))
+            else:
+                episodes.append(episode(env, behaviour, behaviour.level(number) if behaviour else 0.0, rng))
             enough -= len(episodes[-1]["rewards"])
             if enough <= 0:
                 break

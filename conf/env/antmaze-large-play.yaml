@@ -1,0 +1,6 @@
+defaults:
+  - /task/antmaze@_here_
+  - _self_
+
+name: antmaze-large-play
+id: o2o.envs:o2o/AntMaze-Large-D4RL-v0
