@@ -3,6 +3,7 @@ defaults:
   - _self_
   - algo: drb_tdc
   - ablation: none
+  - suite: none
   - env: hopper-medium
   - data: auto
   - seeds: null
@@ -14,14 +15,14 @@ defaults:
   - override hydra/hydra_logging: disabled
 
 seed: 0
-batch_size: 256
+batch_size: ${oc.select:algo.batch_size,256}
 offline:
   steps: 1_000_000
 online:
   steps: 250_000
   warmup: ${oc.select:algo.warmup,0}
   buffer_size: 1_000_000
-  batch_size: null
+  batch_size: ${oc.select:algo.online_batch_size,null}
 pretrained: null
 eval:
   every: 5_000

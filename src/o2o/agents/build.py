@@ -58,15 +58,18 @@ def check(run: RunSettings, members: int = 1) -> None:
     agents = {
         phase: build_agent(node, phase, keys, *sizes) for phase, node in nodes.items() if node is not None
     }
-    for agent in agents.values():
+    for phase, where in (("offline", "algo.offline_sampler"), ("online", "algo.sampler")):
+        node = algo.sampler_of(phase)
+        sampler = Sampler if node is None else resolve(node, Sampler, where)[0]
+        if (agent := agents.get(phase)) is None:
+            continue
         agent.batch_request()
-    sampler = resolve(algo.sampler, Sampler, "algo.sampler")[0] if algo.sampler is not None else Sampler
+        if sampler.needs_energy and not agent.reports_energy:
+            raise O2OError(f"The sampler {sampler.__name__} needs an energy, which algo={algo.name} lacks.")
+        if sampler.needs_errors and not agent.reports_errors:
+            raise O2OError(NO_ERRORS.format(sampler.__name__, type(agent).__name__))
     if (online := agents.get("online")) is None:
         return
-    if sampler.needs_energy and not online.reports_energy:
-        raise O2OError(f"The sampler {sampler.__name__} needs an energy, which algo={algo.name} lacks.")
-    if sampler.needs_errors and not online.reports_errors:
-        raise O2OError(NO_ERRORS.format(sampler.__name__, type(online).__name__))
     if "offline" in agents:
         hand_over(agents["offline"], online)
     elif online.needs_pretraining:

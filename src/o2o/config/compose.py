@@ -6,7 +6,7 @@ import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ from o2o.errors import O2OError
 from o2o.system.console import warn_once
 from o2o.system.files import CONF
 
-_GROUPS = ("algo", "ablation", "env", "data", "seeds", "experiment", "launcher", "tune")
+_GROUPS = ("algo", "ablation", "env", "data", "seeds", "experiment", "launcher", "tune", "suite")
 _OVERRIDE = re.compile(r"\+*([A-Za-z_][\w.-]*)=(.*)", re.DOTALL)
 _D4RL_NAME = re.compile(r"\b((?:halfcheetah|hopper|walker2d)-[a-z-]+?)(?:-v2)?(?![\w-])", re.IGNORECASE)
 
@@ -40,7 +40,7 @@ def tidy(override: str) -> str:
     """
     match = _OVERRIDE.fullmatch(override)
     if group := re.fullmatch(
-        r"(\+?algo/(?:sampler|offline))=(.*)", override
+        r"(\+?algo/(?:sampler|offline|online))=(.*)", override
     ):  # Hydra takes no null for a group
         return f"{group[1]}={re.sub(r'(?i)(?<![^,])null(?![^,])', 'none', group[2])}"
     if match is None or match[1].split(".")[0] == "hydra":
@@ -87,7 +87,9 @@ def members(config: DictConfig, typed: Iterable[str] = ()) -> list[RunSettings]:
         own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         followed = _follow_offline(own.get("algo"))
         values: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
+    suite = _settle_algo(values)
     runs = identity.members(values)
+    shipped = partial(_shipped, suite=suite, dataset=runs[0].env.name)
     # This imports the agents, and so torch. It comes after the checks that need neither.
     pair, typed = (
         values["algo"].get("pair") or {},
@@ -96,12 +98,21 @@ def members(config: DictConfig, typed: Iterable[str] = ()) -> list[RunSettings]:
     keys_typed = {override.lstrip("+").partition("=")[0] for override in typed}
     for phase in ("offline", "online"):
         if f"algo/{phase}" in keys_typed and f"algo.{phase}._target_" not in keys_typed and phase in pair:
-            pairing.check_choice(runs[0].algo, phase, pair[phase], _shipped)
-    online = pairing.fitted_online(runs[0].algo, followed, pair.get("online"), _shipped)
+            pairing.check_choice(runs[0].algo, phase, pair[phase], shipped)
+    online = pairing.fitted_online(runs[0].algo, followed, pair.get("online"), shipped)
     runs = [run.model_copy(update={"algo": run.algo.model_copy(update={"online": online})}) for run in runs]
+    if runs[0].pretrained:
+        own_keys = values["algo"]["online"].keys() - followed if online else set()
+        for run in runs:
+            run._follows_pretrained = pairing.left_to_pretraining(online, followed, own_keys, keys_typed)
+    _warn_of_overruled(values["ablation"], values["algo"].get("ablations") or {}, typed)
+    return runs
+
+
+def _warn_of_overruled(chosen: Iterable[str], ablations: dict[str, Any], typed: Iterable[str]) -> None:
     earlier: dict[str, tuple[str, ...]] = {}
-    for name in sorted(values["ablation"]):  # the order in which they are applied
-        changed = tuple(identity.ablated_keys(values["algo"]["ablations"][name]))
+    for name in sorted(chosen):  # the order in which they are applied
+        changed = tuple(identity.ablated_keys(ablations[name]))
         for other, keys in earlier.items():
             if keys and all(key.startswith(changed) for key in keys):
                 warn_once(f"ablation={name} overrules ablation={other}, so that has no effect on it.")
@@ -110,7 +121,6 @@ def members(config: DictConfig, typed: Iterable[str] = ()) -> list[RunSettings]:
             key = override.lstrip("+").partition("=")[0].replace("/", ".")
             if f"{key}.".startswith(changed):
                 warn_once(f"ablation={name} overrules {override.lstrip('+')}, so that has no effect on it.")
-    return runs
 
 
 def _follow_offline(algo: Any) -> list[str]:
@@ -127,9 +137,21 @@ def _follow_offline(algo: Any) -> list[str]:
     return followed
 
 
+def _settle_algo(values: dict[str, Any]) -> str:
+    """Take out the entries of `algo` that only other keys read, and return the name of its suite."""
+    if not isinstance(algo := values.get("algo"), dict):
+        return "none"
+    for key in ("batch_size", "online_batch_size", "by_dataset"):
+        algo.pop(key, None)
+    if (algo.get("pair") or {}).get("online") == "none" and isinstance(values.get("online"), dict):
+        values["online"]["steps"] = 0
+    return algo.pop("suite", "none")
+
+
 @cache
-def _shipped(algo: str) -> AlgoSettings:
-    return members(compose([f"algo={algo}"]))[0].algo
+def _shipped(algo: str, suite: str, dataset: str) -> AlgoSettings:
+    name = QuotedString(dataset, Quote.single).with_quotes()
+    return members(compose([f"algo={algo}", f"suite={suite}", f"env.name={name}"]))[0].algo
 
 
 @contextmanager

@@ -70,6 +70,20 @@ def fitted_online(
     return node
 
 
+def left_to_pretraining(
+    online: Node | None, followed: Collection[str], own: Collection[str], typed: Collection[str]
+) -> frozenset[str]:
+    """The settings that follow the offline phase and were not typed, so that `pretrained=` may bring them."""
+    kind = _class_of(online)
+    keys = {*followed, "hidden"} & (online or {}).keys()
+    keys |= kind.Settings.follows_defaults - set(own) if kind else set()
+    untyped = {
+        key for key in keys if f"algo.offline.{key}" not in typed and f"algo.online.{key}" not in typed
+    }
+    scaling = {key for key in ("reward_scale", "reward_shift") if f"algo.{key}" not in typed}
+    return frozenset({f"online.{key}" for key in untyped} | scaling)
+
+
 def check_choice(algo: AlgoSettings, phase: str, method: str, shipped: Shipped) -> None:
     """Refuse `algo/PHASE=method` where the algorithm's own file names a class that would run instead."""
     kind = _class_of(getattr(algo, phase))

@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PrivateAttr,
     ValidationError,
     field_validator,
     model_validator,
@@ -105,18 +106,19 @@ class DataSettings(Settings):
 
 
 class AlgoSettings(Settings):
-    """An agent for each phase, the sampler of the online phase, and the scaling that both phases share."""
+    """An agent for each phase, the samplers, and the scaling that both phases share."""
 
     name: str
     offline: Node | None = None
     online: Node | None = None
     sampler: Node | None = None  # None: online rows only
+    offline_sampler: Node | None = None  # None: dataset rows are drawn evenly
     normalize: bool = False
     reward_scale: Positive | Literal["return_range"] = 1.0
     reward_shift: Real = 0.0
     updates_per_step: Annotated[Integer, Field(ge=1, le=1000)] = 1
 
-    @field_validator("sampler", mode="before")
+    @field_validator("sampler", "offline_sampler", mode="before")
     @classmethod
     def _not_a_name(cls, value: Any) -> Any:
         if isinstance(value, str):
@@ -125,7 +127,15 @@ class AlgoSettings(Settings):
 
     @property
     def uses_data(self) -> bool:
-        return self.offline is not None or self.sampler is not None
+        return self.offline is not None or draws_on_dataset(self.sampler)
+
+    def sampler_of(self, phase: str) -> Node | None:
+        return self.sampler if phase == "online" else self.offline_sampler
+
+
+def draws_on_dataset(sampler: Node | None) -> bool:
+    """Whether online batches can hold dataset rows, under this node of `algo.sampler`."""
+    return sampler is not None and sampler.get("dataset") is not False
 
 
 class OfflineSettings(Settings):
@@ -142,7 +152,7 @@ class OnlineSettings(Settings):
 class EvalSettings(Settings):
     every: PositiveCount
     offline_every: PositiveCount
-    episodes: Annotated[Integer, Field(ge=1, le=MAX_EVAL_EPISODES)]
+    episodes: Annotated[Integer, Field(ge=0, le=MAX_EVAL_EPISODES)]
 
 
 class Schedule(Settings):
@@ -184,6 +194,8 @@ class RunSettings(Settings):
     tensorboard: bool = False
     out: Annotated[str, Field(min_length=1)]
     rerun: bool = False
+    # What the run named by `pretrained` may set, since nobody typed it: "online.KEY", or a key of `algo`.
+    _follows_pretrained: frozenset[str] = PrivateAttr(frozenset())
 
     @model_validator(mode="after")
     def _one_precision(self) -> Self:
@@ -204,6 +216,8 @@ class RunSettings(Settings):
             raise ValueError(f"algo={self.algo.name} has no online agent: set online.steps=0")
         if self.online.steps and self.env.id is None and self.data.source != "minari":
             raise ValueError("online steps need a simulator: give env.id, or set online.steps=0")
+        if not self.eval.episodes and not self.env.single_instance:
+            raise ValueError("eval.episodes=0 goes with env.single_instance=true: give 1 or more")
         if not self.algo.uses_data and (self.algo.normalize or self.algo.reward_scale == "return_range"):
             raise ValueError(f"algo={self.algo.name} has no dataset to scale states or rewards by")
         return self

@@ -10,11 +10,12 @@ from o2o.data.transitions import Dataset
 
 @dataclass(frozen=True)
 class Scaling:
-    """The agent sees `(obs − obs_mean) / obs_std` and `reward · reward_scale`."""
+    """The agent sees `(obs − obs_mean) / obs_std` and `reward · reward_scale + reward_shift`."""
 
     obs_mean: np.ndarray  # [obs_dim] float32
     obs_std: np.ndarray  # [obs_dim] float32
     reward_scale: float
+    reward_shift: float = 0.0
 
 
 def fit_scaling(algo: AlgoSettings, obs_dim: int, dataset: Dataset | None) -> Scaling:
@@ -30,4 +31,4 @@ def fit_scaling(algo: AlgoSettings, obs_dim: int, dataset: Dataset | None) -> Sc
         largest = float(np.abs(dataset.returns).max()) if dataset is not None else 0.0
         # Returns that differ only by float32 rounding have no range to scale by.
         reward_scale = 1000 / spread if spread > 1e-6 * largest else 1.0
-    return Scaling(mean.astype(np.float32), std.astype(np.float32), reward_scale)
+    return Scaling(mean.astype(np.float32), std.astype(np.float32), reward_scale, algo.reward_shift)

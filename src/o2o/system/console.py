@@ -1,5 +1,8 @@
 """The terminal: notices and progress on stderr, results on stdout."""
 
+import io
+import os
+import sys
 from functools import cache
 
 from rich.console import Console
@@ -14,8 +17,24 @@ from rich.progress import (
 )
 from rich.text import Text
 
+for _stream in (sys.stdout, sys.stderr):
+    if isinstance(_stream, io.TextIOWrapper):
+        _stream.reconfigure(errors="backslashreplace")  # a terminal may lack a letter
+
+
+class _Notices(Console):
+    """Training goes on when nobody reads any more, as after a closed pipe or a lost terminal."""
+
+    def _write_buffer(self) -> None:
+        try:
+            super()._write_buffer()
+        except OSError:
+            self.quiet = True
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())  # or Python's last flush fails
+
+
 # Markup and emoji codes are off, so that a name with brackets or colons in it prints as typed.
-stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+stderr = _Notices(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from o2o.agents.build import build_agent, build_sampler
 from o2o.agents.handover import hand_over
 from o2o.config import RunSettings
+from o2o.config.settings import draws_on_dataset
 from o2o.data.transitions import Transitions
 from o2o.engine import Engine
 from o2o.envs.spaces import Spaces
@@ -79,13 +80,13 @@ class Rig:
         self.spaces = Spaces(data.obs_dim, -ones, ones)
         self.scaling = Scaling(np.zeros(data.obs_dim, np.float32), np.ones(data.obs_dim, np.float32), 1.0)
         scalings, datasets = [self.scaling] * len(seeds), None
-        if run.algo.sampler or not self.online:
+        if draws_on_dataset(run.algo.sampler) or not self.online:
             datasets = Datasets([(self._draw(seed, ROWS), self.spaces) for seed in seeds], engine.device)
         capacity, which = ROWS if self.online else 0, range(len(seeds))
         self.replay = Replay(
             datasets, which, scalings, data.act_dim, capacity, engine.device, self.agent.batch_request()
         )
-        self.sampler = build_sampler(run.algo.sampler if self.online else None, keys, self.replay)
+        self.sampler = build_sampler(run.algo.sampler_of(phase), keys, self.replay)
         self.parts = nn.ModuleDict({"agent": self.agent, "sampler": self.sampler or nn.Module()})
         self.learner = Learner(
             self.agent,

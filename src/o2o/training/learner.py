@@ -126,8 +126,8 @@ class Learner:
             self._sums[tick] = names, torch.zeros_like(values, dtype=torch.float64)
         self._sums[tick][1].add_(values)
 
-    def take_metrics(self) -> dict[str, np.ndarray]:
-        """Each metric's `[M]` mean over the updates since the last call."""
+    def metric_totals(self) -> dict[str, tuple[np.ndarray, int]]:
+        """Each metric's `[M]` sum over the updates since `clear_metrics`, and the number of those updates."""
         totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(self._members))
         counts: Counter[str] = Counter()
         for tick, (names, sums) in self._sums.items():
@@ -135,6 +135,15 @@ class Learner:
                 with np.errstate(invalid="ignore"):  # a diverged member's inf − inf
                     totals[name] += total
                 counts[name] += self._counts[tick]
+        return {name: (total, counts[name]) for name, total in totals.items() if counts[name]}
+
+    def clear_metrics(self) -> None:
+        for _, sums in self._sums.values():
             sums.zero_()
         self._counts.clear()
-        return {name: total / counts[name] for name, total in totals.items() if counts[name]}
+
+    def take_metrics(self) -> dict[str, np.ndarray]:
+        """Each metric's `[M]` mean over the updates since the last call."""
+        means = {name: total / count for name, (total, count) in self.metric_totals().items()}
+        self.clear_metrics()
+        return means

@@ -1,0 +1,2 @@
+# Locomotion, and any task of your own: the algorithms keep the settings in conf/algo.
+{}
