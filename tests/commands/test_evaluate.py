@@ -37,7 +37,7 @@ def test_other_episodes_agree_with_a_loop_written_by_hand(tmp_path):
     run = trained(tmp_path)
     policy, task, returns = load_policy(run), gymnasium.make(far_task.ID), [0.0, 0.0]
     for slot in range(2):
-        obs, _ = task.reset(seed=derive_seed(derive_seed(0, "far", "evaluation", slot), 0))
+        obs, _ = task.reset(seed=derive_seed(derive_seed(0, "far", "evaluation", slot), 0) % 2**31)
         for _ in range(7):
             obs, reward, *_ = task.step(policy(obs))
             returns[slot] += reward

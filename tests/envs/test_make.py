@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict
+from gymnasium.spaces import Box, Dict, Text, Tuple
 
 from o2o.envs.make import make, spaces_of
 from o2o.errors import O2OError
@@ -27,7 +27,10 @@ def test_spaces_of_a_standard_task():
         (task("no_such_module:Task-v0"), "No module named 'no_such_module'"),
         (task("Pendulum-v1", {"gravity": 1}), "env.kwargs=.*unexpected keyword argument 'gravity'$"),
         (task("CartPole-v1"), "Discrete actions"),
-        (shaped(states=Dict(a=UNIT)), "Dict observations"),
+        (shaped(states=Tuple([UNIT])), "Tuple observations"),
+        (shaped(states=None), "has no observation_space"),
+        (shaped(states=Dict(a=UNIT, b=Text(5))), "observes b as Text: leave it out of env.obs_keys"),
+        (shaped(states=Dict(a=UNIT), obs_keys=["b"]), "names 'b', but the observation has only a"),
         (shaped(actions=Box(0, 5, (2,), np.int64)), "int64 actions"),
         (shaped(actions=UNBOUNDED), "unbounded actions: give env.action_low"),
         (shaped(action_low=[0, 0, 0], action_high=1), "env.action_low has 3 values"),

@@ -35,7 +35,7 @@ def test_each_episode_has_its_own_seed_and_reset_goes_back_to_the_first():
     pool = Pool([task(max_episode_steps=1)] * 2, [5, 6])
     first = pool.obs
     for episode in range(3):
-        expected = [Counter().reset(seed=derive_seed(seed, episode))[0] for seed in (5, 6)]
+        expected = [Counter().reset(seed=derive_seed(seed, episode) % 2**31)[0] for seed in (5, 6)]
         np.testing.assert_array_equal(pool.obs, np.float32(expected))
         step(pool)
     pool.reset()
@@ -95,11 +95,14 @@ def test_tasks_of_different_sizes_are_refused():
 
 
 @pytest.mark.parametrize(
-    ("fault", "kind", "message"),
-    [("raises_at", RuntimeError, "ValueError: the counter broke"), ("exits_at", O2OError, "exit code 7")],
+    ("fault", "message"),
+    [
+        ("raises_at", "Counter-v0 failed at step 1.*the counter broke"),
+        ("exits_at", "Counter-v0.*exit code 7"),
+    ],
 )
-def test_a_fault_in_a_worker_reaches_the_caller(fault, kind, message):
-    with Pool([task(kwargs={fault: 1})], [0], workers=1) as pool, pytest.raises(kind, match=message):
+def test_a_fault_in_a_worker_reaches_the_caller(fault, message):
+    with Pool([task(kwargs={fault: 1})], [0], workers=1) as pool, pytest.raises(O2OError, match=message):
         step(pool)
 
 

@@ -15,7 +15,7 @@ from o2o.system.console import say, stdout, warn
 if TYPE_CHECKING:
     from o2o.config import EnvSettings
     from o2o.envs.video import Camera
-    from o2o.policies.evaluation import Rollouts
+    from o2o.policies.rollout import Rollouts
     from o2o.policies.saved import Saved
 
 SOURCES = {
@@ -44,16 +44,19 @@ def evaluate(
     target = destination(file, run, "rollout.gif", [".gif"], overwrite) if video else None
 
     from o2o.envs import trust
+    from o2o.envs.success import success_rate
     from o2o.policies.evaluation import roll_out
     from o2o.policies.saved import read_policy
 
     trust.import_modules(imports or [])
     saved = read_policy(run)
     trust.check(saved.env, trust_task)
+    if video and saved.env.single_instance:
+        raise O2OError("--video repeats actions blindly, so it is not for a task with env.single_instance.")
     camera = _camera(saved.env, imports or []) if video else None
 
     own = (saved.origin.seed, saved.origin.episodes) if saved.origin else (0, 10)
-    seed, episodes = own[0] if seed is None else seed, episodes or own[1]
+    seed, episodes = own[0] if seed is None else seed, episodes or own[1] or 10
     rollouts = roll_out(saved, seed, episodes, explore)
     mean = float(rollouts.returns.mean())
     as_in_the_run = saved.origin is not None and (seed, episodes) == own
@@ -69,6 +72,7 @@ def evaluate(
         "returns": rollouts.returns.tolist(),
         "return": mean,
         "score": saved.env.score(mean),
+        "success": success_rate(rollouts.successes),
         "recorded_return": _recorded(saved) if as_in_the_run and not explore else None,
     }
     if as_json:
@@ -98,6 +102,8 @@ def _lines(saved: "Saved", rollouts: "Rollouts", facts: dict[str, Any], own: boo
         "return": f"{facts['return']:.6g}{spread}",
         "score": "none: no reference returns" if facts["score"] is None else f"{facts['score']:.1f}",
     }
+    if facts["success"] is not None:
+        lines["success"] = f"{facts['success']:.0%} ({(rollouts.successes == 1).sum()} of {len(returns)})"
     if recorded is not None:
         same = math.isclose(recorded, facts["return"], rel_tol=1e-6)
         verdict = "reproduced" if same else "not reproduced (other hardware or versions can do that)"

@@ -22,7 +22,7 @@ def export(
     target = destination(file, run, "policy.pt2", [".pt2", ".onnx"], overwrite)
 
     from o2o.envs.trust import import_modules
-    from o2o.policies.export import as_onnx, as_pt2
+    from o2o.policies.export import as_onnx, as_pt2, inputs_of
     from o2o.policies.saved import read_policy
 
     import_modules(imports or [])
@@ -31,6 +31,8 @@ def export(
     with atomic(target) as scratch:
         scratch.write_bytes(content)
     stdout.print(f"Wrote {target} ({len(content) / 1000:,.0f} kB)")
-    stdout.print(f"{'input':<10}float32 [batch, {len(controller.obs_mean)}], raw observations")
+    for name, shape in inputs_of(controller).items():
+        what = f"the observation's {name!r}" if controller.obs_shapes else "raw observations"
+        stdout.print(f"{'input':<10}float32 [{', '.join(['batch', *map(str, shape)])}], {what}")
     stdout.print(f"{'output':<10}float32 [batch, {len(controller.low)}], actions in the task's own units")
     stdout.print(f"{'actions':<10}{controller.agent.action_rule(explore=False)}")

@@ -1,39 +1,31 @@
 """From `env` settings to a Gymnasium environment with flat Box spaces, finite actions and a time limit."""
 
+import importlib
+from collections.abc import Mapping
 from contextlib import closing
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
-from gymnasium.spaces import Box
-from gymnasium.wrappers import FlattenObservation, TransformAction
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
+from gymnasium.wrappers import TransformAction
 
 from o2o.config import EnvSettings
-from o2o.envs.spaces import Spaces
-from o2o.errors import O2OError
+from o2o.envs.checked import Checked, describe
+from o2o.envs.generators import OwnGenerators
+from o2o.envs.spaces import ObsShapes, Spaces, obs_parts
+from o2o.errors import Interrupted, O2OError
 
 
-def make(env: EnvSettings, **kw: Any) -> gym.Env:
+def make(env: EnvSettings, **kw: Any) -> Checked:
     """Build the task. `kw` goes to `gymnasium.make`, on top of `env.kwargs`."""
-    if env.id is None:
-        raise O2OError(f"env={env.name} has no simulator: give env.id.")
-    return make_from(env.id, env, **kw)
+    return make_from(None, env, **kw)
 
 
-def make_from(source: str | EnvSpec, env: EnvSettings, **kw: Any) -> gym.Env:
+def make_from(source: str | EnvSpec | None, env: EnvSettings, **kw: Any) -> Checked:
     """Like `make`, but from an id or a registration, since a worker may not have `env.id` registered."""
-    options = {"disable_env_checker": True, **env.kwargs, **kw}
-    if env.max_episode_steps is not None:
-        options["max_episode_steps"] = env.max_episode_steps
-    try:
-        task = gym.make(source, **options)
-    except gym.error.UnregisteredEnv as error:
-        raise O2OError(f"Unknown env.id={env.id}: {error}") from error
-    except Exception as error:  # a task's constructor may reject its arguments in any way
-        given = f" with env.kwargs={env.kwargs}" if env.kwargs else ""
-        reason = str(error).partition(" was raised from the environment creator")[0]
-        raise O2OError(f"Cannot make env.id={env.id}{given}: {reason}") from error
+    task = make_native(env, source, **kw)
     try:
         return _adapt(task, env)
     except O2OError:
@@ -41,21 +33,56 @@ def make_from(source: str | EnvSpec, env: EnvSettings, **kw: Any) -> gym.Env:
         raise
 
 
+def make_native(env: EnvSettings, source: str | EnvSpec | None = None, **kw: Any) -> gym.Env:
+    """The task as Gymnasium makes it, with its own spaces and no checks."""
+    source = source or env.id
+    if source is None:
+        raise O2OError(f"env={env.name} has no simulator: give env.id.")
+    options = {"disable_env_checker": True, **env.kwargs, **kw}
+    if env.max_episode_steps is not None:
+        options["max_episode_steps"] = env.max_episode_steps
+    try:
+        # What a task draws as it is built is the same in every copy. Only the first copy imports its module,
+        # so what that draws is kept apart.
+        with OwnGenerators(0):
+            _import(source)
+        with OwnGenerators(1):
+            return gym.make(source, **options)
+    except gym.error.UnregisteredEnv as error:
+        raise O2OError(f"Unknown env.id={env.id}: {error}") from error
+    except Interrupted:
+        raise
+    except (Exception, SystemExit) as error:  # a task's constructor may reject its arguments in any way
+        given = f" with env.kwargs={env.kwargs}" if env.kwargs else ""
+        reason, repeats_the_kwargs, _ = str(error).partition(" was raised from the environment creator")
+        if not (repeats_the_kwargs or isinstance(error, O2OError)):
+            reason = describe(error)
+        raise O2OError(f"Cannot make env.id={env.id}{given}: {reason}") from error
+
+
 def spaces_of(env: EnvSettings) -> Spaces:
     with closing(make(env)) as task:
         return spaces_in(task)
 
 
-def spaces_in(task: gym.Env) -> Spaces:
-    """The spaces of an environment that `make` returned."""
+def spaces_in(task: Checked) -> Spaces:
     actions = task.action_space
     assert isinstance(actions, Box)
-    return Spaces(gym.spaces.flatdim(task.observation_space), actions.low, actions.high)
+    return Spaces(gym.spaces.flatdim(task.observation_space), actions.low, actions.high, task.obs_shapes)
 
 
-def _adapt(task: gym.Env, env: EnvSettings) -> gym.Env:
-    states = _box(task.observation_space, "observations", env)
-    actions = _box(task.action_space, "actions", env)
+def _import(source: str | EnvSpec) -> None:
+    if isinstance(source, str) and ":" in source:
+        module, _, source = source.partition(":")
+        importlib.import_module(module)
+    spec = gym.registry.get(source) if isinstance(source, str) else source
+    if spec and isinstance(spec.entry_point, str):
+        load_env_creator(spec.entry_point)
+
+
+def _adapt(task: gym.Env, env: EnvSettings) -> Checked:
+    states, obs_shapes = _states(getattr(task, "observation_space", None), env)
+    actions = _box(getattr(task, "action_space", None), "actions", env)
     if not np.issubdtype(actions.dtype, np.floating):
         raise O2OError(f"env.id={env.id} has {actions.dtype} actions: o2o needs continuous ones.")
     if task.spec is None or task.spec.max_episode_steps is None:
@@ -64,8 +91,6 @@ def _adapt(task: gym.Env, env: EnvSettings) -> gym.Env:
         if getattr(env, key) not in (None, size):
             raise O2OError(f"env.{key}={getattr(env, key)} does not fit {env.id}: set env.{key}={size}.")
 
-    if len(states.shape) != 1:
-        task = FlattenObservation(task)
     flat = Box(*_bounds(actions, env), dtype=np.float32)
 
     def native(action: np.ndarray) -> np.ndarray:
@@ -73,12 +98,40 @@ def _adapt(task: gym.Env, env: EnvSettings) -> gym.Env:
         return np.asarray(np.clip(action.reshape(actions.shape), actions.low, actions.high), actions.dtype)
 
     same = actions.dtype == flat.dtype and actions.shape == flat.shape and env.action_low is None
-    return task if same else TransformAction(task, native, flat)
+    return Checked(task if same else TransformAction(task, native, flat), str(env.id), states, obs_shapes)
 
 
-def _box(space: gym.Space, what: str, env: EnvSettings) -> Box:
+def _states(space: Any, env: EnvSettings) -> tuple[Box, ObsShapes | None]:
+    """The flat observation space and, for a Dict, the parts that make it."""
+    if isinstance(space, Mapping):
+        parts = {name: _part(name, part, env) for name, part in obs_parts(space, env.obs_keys).items()}
+        boxes, shapes = list(parts.values()), {name: box.shape for name, box in parts.items()}
+    else:
+        boxes, shapes = [_box(space, "observations", env)], None
+    with np.errstate(over="ignore"):
+        low = np.concatenate([box.low.ravel() for box in boxes], dtype=np.float32)
+        high = np.concatenate([box.high.ravel() for box in boxes], dtype=np.float32)
+    return Box(low, high), shapes
+
+
+def _part(name: str, space: gym.Space, env: EnvSettings) -> Box:
+    """A discrete part counts as its numbers, as it does in a file."""
+    if isinstance(space, Discrete | MultiDiscrete | MultiBinary):
+        return Box(-np.inf, np.inf, space.shape)
     if not isinstance(space, Box):
-        raise O2OError(f"env.id={env.id} has {type(space).__name__} {what}: o2o needs a Box space.")
+        raise O2OError(
+            f"env.id={env.id} observes {name} as {type(space).__name__}: leave it out of env.obs_keys."
+        )
+    return space
+
+
+def _box(space: Any, what: str, env: EnvSettings) -> Box:
+    if space is None:
+        raise O2OError(f"env.id={env.id} has no {what[:-1]}_space.")
+    if not isinstance(space, Box):
+        old = type(space).__module__.startswith("gym.")
+        needed = "a space from gymnasium, not from gym" if old else "a Box space"
+        raise O2OError(f"env.id={env.id} has {type(space).__name__} {what}: o2o needs {needed}.")
     return space
 
 

@@ -4,6 +4,8 @@ A slot is one environment of a pool. Actions and their results pass through the 
 the pool and its workers all map, so a step sends no data through a pipe.
 """
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from tempfile import TemporaryFile
 from typing import NamedTuple, Self
 
@@ -15,7 +17,7 @@ from o2o.envs.slots import open_step_memory, step_memory_type
 from o2o.envs.spaces import ActionBounds
 from o2o.envs.worker import Local, Worker
 from o2o.errors import O2OError
-from o2o.system.console import warn
+from o2o.system.console import warn, warn_once
 
 
 class Step(NamedTuple):
@@ -26,17 +28,27 @@ class Step(NamedTuple):
     terminals: np.ndarray  # [N] bool; false at a time limit
     done: np.ndarray  # [N] bool; terminated or truncated
     returns: np.ndarray  # [N] float64; where `done`, the episode's raw return
+    successes: np.ndarray  # [N] float64; where `done`, 1 or 0, or NaN if the task did not say
 
 
 class Pool:
     """Slot `i` runs `tasks[i]`, and its episode `k` starts from the seed `derive_seed(seeds[i], k)`.
+
+    A user's task gets that seed cut to 31 bits, except in the slots that `long_seeds` marks. They are for
+    runs and policies from the first release, which gave every task all 60.
 
     `obs` holds the states to act in. Each step makes a new array, so a caller may keep the old one.
     """
 
     obs: np.ndarray  # [N, obs_dim] float32
 
-    def __init__(self, tasks: list[EnvSettings], seeds: list[int], workers: int = 0) -> None:
+    def __init__(
+        self,
+        tasks: list[EnvSettings],
+        seeds: Sequence[int],
+        workers: int = 0,
+        long_seeds: Sequence[bool] | bool = False,
+    ) -> None:
         distinct = {repr(task): task for task in tasks}
         known = {key: spaces_of(task) for key, task in distinct.items()}
         spaces = [known[repr(task)] for task in tasks]
@@ -48,21 +60,41 @@ class Pool:
         self._episode_actions = np.zeros((len(tasks), 64, spaces[0].act_dim), np.float32)
         self._slots = np.arange(len(tasks))
         self._stepping = False
+        self._single_instance = any(task.single_instance for task in tasks)
         layout = step_memory_type(len(tasks), spaces[0].obs_dim, spaces[0].act_dim)
         with TemporaryFile() as file:
             file.truncate(layout.itemsize)
             self._step_memory = open_step_memory(file.fileno(), layout)
-            self._runners = _start(tasks, seeds, min(workers, len(tasks)), file.fileno(), self._step_memory)
+            self._runners = _start(tasks, min(workers, len(tasks)), file.fileno(), self._step_memory)
         self.has_workers = isinstance(self._runners[0], Worker)
-        self.reset()
+        self._step_memory["long_seeds"] = long_seeds
+        try:
+            self.reset(seeds)
+        except BaseException:
+            self.close()
+            raise
 
-    def reset(self) -> None:
-        """Every slot goes back to the start of its episode 0."""
+    @property
+    def episode_seeds(self) -> list[int]:
+        """What each slot's present episode was reset with."""
+        return self._latest["seeds"].tolist()
+
+    def reset(self, seeds: Sequence[int] | None = None, episode: int = 0) -> None:
+        """Every slot goes to the start of `episode`. Any `seeds` replace the pool's."""
         if self._stepping:
             self._finish()
+        if seeds is not None:
+            self._seeds = list(seeds)
         for runner in self._runners:
-            runner.ask("reset")
+            runner.ask("reset", self._seeds, episode)
         self._finish()
+
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        """Lets a borrower reset and step a pool of one slot. An episode that was under way is given up."""
+        seeds, episode = self._seeds, self._latest["episodes"].item() + (self._latest["lengths"].item() > 0)
+        yield
+        self.reset(seeds, episode)
 
     def send(self, unit_actions: np.ndarray, active: np.ndarray | None = None) -> None:
         """Start a step of the `active` slots, by default all, with `[N, act_dim]` actions in [-1, 1]."""
@@ -91,10 +123,7 @@ class Pool:
         """Finish the step. A slot whose episode ends begins its next one, which `obs` then shows."""
         assert self._stepping, "receive follows send"
         self._finish()
-        latest = self._latest
-        return Step(
-            latest["next_obs"], latest["rewards"], latest["terminals"], latest["done"], latest["returns"]
-        )
+        return Step(*[self._latest[name] for name in Step._fields])
 
     def state(self, i: int) -> dict[str, np.ndarray]:
         """What `restore` needs to bring a slot with the same task and seed, in any pool, to this point."""
@@ -108,8 +137,12 @@ class Pool:
         """Play the saved episode again from its seed, which also recovers the simulator's hidden state.
 
         If that leads to another observation than the saved one, begin the next episode and return False.
+        A task with a single instance may be a robot, which is never made to repeat actions blindly.
         """
         episode, actions = state["episode"].item(), state["actions"]
+        if self._single_instance:
+            self._replay(i, episode + (len(actions) > 0), actions[:0])
+            return len(actions) == 0
         while self._episode_actions.shape[1] < len(actions):
             self._make_room_for_actions()
         self._episode_actions[i, : len(actions)] = actions
@@ -153,19 +186,19 @@ class Pool:
 
 
 def _start(
-    tasks: list[EnvSettings], seeds: list[int], workers: int, memory_file: int, step_memory: np.ndarray
+    tasks: list[EnvSettings], workers: int, memory_file: int, step_memory: np.ndarray
 ) -> list[Local | Worker]:
     """Slot `i` goes to worker `i % workers`, so that each gets a similar mix of slow and quick tasks."""
     runners: list[Local | Worker] = []
     try:
         for w in range(workers):
             share = {i: tasks[i] for i in range(w, len(tasks), workers)}
-            runners.append(Worker(share, seeds, memory_file, step_memory.dtype))
+            runners.append(Worker(share, memory_file, step_memory.dtype))
         for runner in runners:
             runner.wait()
     except Exception as error:  # the task could be made in this process, so only the worker is at fault
         while runners:
             runners.pop().close()
         reason = str(error).strip().splitlines()[-1]
-        warn(f"{tasks[0].id} cannot run in a worker process ({reason}), so it runs in this one.")
-    return runners or [Local(dict(enumerate(tasks)), seeds, step_memory)]
+        warn_once(f"{tasks[0].id} cannot run in a worker process ({reason}), so it runs in this one.")
+    return runners or [Local(dict(enumerate(tasks)), step_memory)]

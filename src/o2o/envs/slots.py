@@ -1,11 +1,18 @@
 """The environments that one process steps for a pool, and the step memory that holds their results."""
 
+import math
 import mmap
+from contextlib import ExitStack, closing
 
-import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
+from o2o.config import EnvSettings
 from o2o.config.identity import derive_seed
+from o2o.envs.make import make_from
+from o2o.envs.success import outcome_after
+
+Recipes = dict[int, tuple[str | EnvSpec | None, EnvSettings]]  # for each slot, the arguments of `make_from`
 
 
 def step_memory_type(slots: int, obs_dim: int, act_dim: int) -> np.dtype:
@@ -16,6 +23,8 @@ def step_memory_type(slots: int, obs_dim: int, act_dim: int) -> np.dtype:
     return np.dtype(
         [
             ("returns", np.float64, (slots,)),  # so far, or final if the last step ended an episode
+            ("successes", np.float64, (slots,)),  # the same, for the episode's outcome
+            ("seeds", np.int64, (slots,)),  # that the present episode's reset was given
             ("episodes", np.int64, (slots,)),
             ("lengths", np.int64, (slots,)),  # steps taken in the present episode
             ("obs", np.float32, (slots, obs_dim)),
@@ -25,6 +34,7 @@ def step_memory_type(slots: int, obs_dim: int, act_dim: int) -> np.dtype:
             ("terminals", bool, (slots,)),
             ("done", bool, (slots,)),
             ("active", bool, (slots,)),
+            ("long_seeds", bool, (slots,)),
         ]
     )
 
@@ -34,17 +44,21 @@ def open_step_memory(memory_file: int, layout: np.dtype) -> np.ndarray:
 
 
 class Slots:
-    """Steps `envs`, which are keyed by slot, and uses only those slots' rows of the step memory."""
+    """Makes and steps some slots of a pool, and uses only those slots' rows of the step memory."""
 
-    def __init__(self, envs: dict[int, gym.Env], seeds: list[int], step_memory: np.ndarray) -> None:
+    def __init__(self, recipes: Recipes, step_memory: np.ndarray) -> None:
+        with ExitStack() as opened:  # which closes the earlier ones if one cannot be made
+            envs = {i: opened.enter_context(closing(make_from(*recipe))) for i, recipe in recipes.items()}
+            self._opened = opened.pop_all()
         self._envs = envs
-        self._seeds = seeds
-        self._returns = dict.fromkeys(envs, 0.0)
+        self._seeds: list[int] = []
+        self._returns, self._outcomes = dict.fromkeys(envs, 0.0), dict.fromkeys(envs, math.nan)
         self._step_memory = {name: step_memory[name] for name in step_memory.dtype.names or ()}
 
-    def reset(self) -> None:
+    def reset(self, seeds: list[int], episode: int) -> None:
+        self._seeds = seeds
         for i in self._envs:
-            self._begin(i, 0)
+            self._begin(i, episode)
 
     def step(self) -> None:
         actions, active = self._step_memory["actions"].copy(), self._step_memory["active"].tolist()
@@ -59,25 +73,23 @@ class Slots:
             self._advance(i, action)
 
     def close(self) -> None:
-        for env in self._envs.values():
-            env.close()
+        self._opened.close()
 
     def _advance(self, i: int, action: np.ndarray) -> None:
         step_memory = self._step_memory
-        obs, given, terminated, truncated, _ = self._envs[i].step(action)
-        reward = given.item() if type(given) is np.ndarray else float(given)
-        self._returns[i] += reward
-        step_memory["next_obs"][i], step_memory["rewards"][i], step_memory["returns"][i] = (
-            obs,
-            reward,
-            self._returns[i],
-        )
-        step_memory["terminals"][i], step_memory["done"][i] = bool(terminated), bool(terminated or truncated)
+        obs, reward, terminated, truncated, info = self._envs[i].step(action)
+        step_memory["returns"][i] = self._returns[i] = self._returns[i] + reward
+        step_memory["successes"][i] = self._outcomes[i] = outcome_after(self._outcomes[i], info)
+        step_memory["next_obs"][i], step_memory["rewards"][i] = obs, reward
+        step_memory["terminals"][i], step_memory["done"][i] = terminated, terminated or truncated
         if terminated or truncated:
             self._begin(i, step_memory["episodes"].item(i) + 1)
         else:
             step_memory["obs"][i], step_memory["lengths"][i] = obs, step_memory["lengths"].item(i) + 1
 
     def _begin(self, i: int, episode: int) -> None:
-        self._step_memory["obs"][i] = self._envs[i].reset(seed=derive_seed(self._seeds[i], episode))[0]
-        self._step_memory["episodes"][i], self._step_memory["lengths"][i], self._returns[i] = episode, 0, 0.0
+        step_memory, env, seed = self._step_memory, self._envs[i], derive_seed(self._seeds[i], episode)
+        seed = seed if step_memory["long_seeds"][i] else env.fit_seed(seed)
+        step_memory["obs"][i], step_memory["seeds"][i] = env.reset(seed=seed)[0], seed
+        step_memory["episodes"][i], step_memory["lengths"][i] = episode, 0
+        self._returns[i], self._outcomes[i] = 0.0, math.nan

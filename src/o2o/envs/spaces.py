@@ -50,7 +50,26 @@ def obs_shapes(obs: Mapping[str, Any], keys: Sequence[str] | None = None, row_ax
 
 def flatten_obs(obs: Mapping[str, Any], keys: Sequence[str] | None = None, row_axes: int = 0) -> np.ndarray:
     """A dictionary observation as float32 `[..., obs_dim]`. Its parts share their first `row_axes` axes."""
-    parts = {name: np.asarray(part) for name, part in obs_parts(obs, keys).items()}
+    return _join(obs_parts(obs, keys), row_axes)
+
+
+def flatten_as(shapes: ObsShapes, obs: Any, row_axes: int | None = None) -> np.ndarray:
+    """`flatten_obs` of the parts that `shapes` names, which must fit it. By default any rows may lead."""
+    parts = dict(_leaves(obs)) if isinstance(obs, Mapping) else {}
+    if missing := [name for name in shapes if name not in parts]:
+        raise O2OError(f"The observation should be a dictionary with {', '.join(missing)}.")
+    first = next(iter(shapes))
+    if row_axes is None:
+        row_axes = max(0, np.ndim(parts[first]) - len(shapes[first]))
+    for name, shape in shapes.items():
+        given = np.shape(parts[name])
+        if math.prod(given[row_axes:]) != math.prod(shape):
+            raise O2OError(f"The observation's {name} has the shape {given}, and should have {shape}.")
+    return _join({name: parts[name] for name in shapes}, row_axes)
+
+
+def _join(given: dict[str, Any], row_axes: int) -> np.ndarray:
+    parts = {name: np.asarray(part) for name, part in given.items()}
     first, rows = next((name, part.shape[:row_axes]) for name, part in parts.items())
     for name, part in parts.items():
         if part.dtype.kind not in "biuf":

@@ -41,7 +41,7 @@ def check(env: EnvSettings, trust_task: bool = False) -> None:
         return
     for key, given in [*env.kwargs.items(), ("max_episode_steps", env.max_episode_steps)]:
         for value in _leaves(given):
-            if isinstance(value, str):
+            if isinstance(value, str) and not takes_words(env.id, key):
                 danger = "text could name a file or code"
             elif isinstance(value, int) and abs(value) > MAX_WHOLE_NUMBER:
                 danger = f"whole numbers above {MAX_WHOLE_NUMBER:,} could exhaust this machine"
@@ -51,6 +51,15 @@ def check(env: EnvSettings, trust_task: bool = False) -> None:
                 f"The policy passes {env.id} { ({key: given})!r}, and {danger}. Its arguments are "
                 f"{env.kwargs!r}. If you trust them, add --trust-task."
             )
+
+
+def takes_words(env_id: str, key: str) -> bool:
+    """Whether text in this argument is known to be a plain choice, and never a file or code."""
+    return env_id.startswith("gymnasium_robotics:") and key in (
+        "maze_map",
+        "reward_type",
+        "tasks_to_complete",
+    )
 
 
 def _leaves(value: Any) -> Iterator[Any]:

@@ -22,13 +22,13 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator, registry
 
 from o2o.config import EnvSettings
-from o2o.envs.make import make, make_from
+from o2o.envs.checked import TaskFault
 from o2o.envs.slots import Slots, open_step_memory
 from o2o.errors import O2OError
 
 # Workers block these. A scheduler signals every process of a job, and the parent needs its workers until
 # it has written a checkpoint.
-_STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
+_STOP_SIGNALS = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
 
 _POLL_SECONDS = 0.002
 
@@ -46,8 +46,8 @@ serve(int(sys.argv[1]))
 class Local:
     """Runs slots in this process, with the methods of `Worker`."""
 
-    def __init__(self, tasks: dict[int, EnvSettings], seeds: list[int], step_memory: np.ndarray) -> None:
-        self._slots = Slots({i: make(task) for i, task in tasks.items()}, seeds, step_memory)
+    def __init__(self, tasks: dict[int, EnvSettings], step_memory: np.ndarray) -> None:
+        self._slots = Slots({i: (task.id, task) for i, task in tasks.items()}, step_memory)
 
     def ask(self, method: str, *args: Any) -> None:
         getattr(self._slots, method)(*args)
@@ -69,11 +69,10 @@ class Worker:
     and its answer are empty messages, since the data is in the step memory.
     """
 
-    def __init__(
-        self, tasks: dict[int, EnvSettings], seeds: list[int], memory_file: int, layout: np.dtype
-    ) -> None:
+    def __init__(self, tasks: dict[int, EnvSettings], memory_file: int, layout: np.dtype) -> None:
         recipes = {i: (_portable(task), task) for i, task in tasks.items()}
-        setup = cloudpickle.dumps((recipes, seeds, memory_file, layout))
+        setup = cloudpickle.dumps((recipes, memory_file, layout))
+        self._names = " or ".join(dict.fromkeys(str(task.id) for task in tasks.values()))
         self._pipe, theirs = Pipe()
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # the child inherits the mask
         try:
@@ -98,14 +97,20 @@ class Worker:
         try:
             failure = self._pipe.recv_bytes()
         except (EOFError, OSError):
-            raise O2OError(f"A simulator process died with exit code {self._process.wait()}.") from None
+            code = self._process.wait()
+            raise TaskFault(f"The task {self._names} ended its process, with exit code {code}.") from None
         if failure:
-            raise RuntimeError(f"A simulator process failed:\n{failure.decode()}")
+            message, trace = pickle.loads(failure)
+            cause = RuntimeError(f"A simulator process failed:\n{trace}")
+            if message is None:
+                raise cause
+            raise TaskFault(message) from cause
 
     def close(self) -> None:
         self._pipe.close()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(timeout=2)  # time for the environments to close
+        self._process.kill()  # if the task hangs
         self._process.communicate()
 
     def _send(self, message: bytes) -> None:
@@ -134,21 +139,21 @@ def _receive_soon(pipe: Connection) -> bytes:
 
 
 def serve(descriptor: int) -> None:
-    """The child's main loop. It answers each message with an empty one, or with a traceback on failure."""
+    """The child's main loop. It answers each message with an empty one, or with what went wrong."""
     pipe, slots = Connection(descriptor), None
     with suppress(EOFError, OSError):
         while True:
-            message, failure = _receive_soon(pipe), ""
+            message, failure = _receive_soon(pipe), b""
             try:
                 if slots is None:
-                    recipes, seeds, memory_file, layout = pickle.loads(message)
-                    envs = {i: make_from(*recipe) for i, recipe in recipes.items()}
-                    slots = Slots(envs, seeds, open_step_memory(memory_file, layout))
+                    recipes, memory_file, layout = pickle.loads(message)
+                    slots = Slots(recipes, open_step_memory(memory_file, layout))
                 else:
                     method, args = pickle.loads(message) if message else ("step", ())
                     getattr(slots, method)(*args)
-            except Exception:
-                failure = traceback.format_exc()
-            pipe.send_bytes(failure.encode(errors="replace"))
+            except Exception as error:
+                plain = str(error) if isinstance(error, O2OError) else None
+                failure = pickle.dumps((plain, traceback.format_exc()))
+            pipe.send_bytes(failure)
     if slots is not None:
         slots.close()

@@ -3,8 +3,10 @@
 People share policy files, so one is read as data: nothing that it names is imported, run or opened.
 """
 
+import math
 import re
 import sys
+from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -19,7 +21,7 @@ from o2o import config
 from o2o.agents.base import ActorCriticSettings, Agent
 from o2o.agents.build import resolve
 from o2o.config import EnvSettings, Node
-from o2o.envs.spaces import ActionBounds, Spaces
+from o2o.envs.spaces import ActionBounds, ObsShapes, Spaces, flatten_as
 from o2o.errors import O2OError
 from o2o.nn import Spec
 from o2o.nn.state import State, restore
@@ -39,25 +41,31 @@ class Origin(config.Settings):
     source: str
     offline_steps: config.Count
     online_steps: config.Count
-    episodes: Annotated[config.Integer, Field(ge=1, le=config.MAX_EVAL_EPISODES)]
+    episodes: Annotated[config.Integer, Field(ge=0, le=config.MAX_EVAL_EPISODES)]
 
 
 class _Facts(config.Settings):
     agent: Node
     env: EnvSettings
     origin: Origin | None = None
+    obs_shapes: Annotated[dict[str, tuple[config.Count, ...]], Field(min_length=1)] | None = None
+    long_seeds: bool = True  # as in `Pool`; the first release's files do not say
 
 
 class Controller(nn.Module):
-    """`[N, obs_dim]` raw states to `[N, act_dim]` actions in the task's own units."""
+    """`[N, obs_dim]` raw states to `[N, act_dim]` actions in the task's own units.
+
+    Where the task's observations are dictionaries, `obs_shapes` says which parts make a state.
+    """
 
     obs_mean: Tensor
     obs_std: Tensor
     low: Tensor
     high: Tensor
 
-    def __init__(self, agent: Agent, obs_dim: int) -> None:
+    def __init__(self, agent: Agent, obs_dim: int, obs_shapes: ObsShapes | None = None) -> None:
         super().__init__()
+        self.obs_shapes = obs_shapes
         for name, _ in list(agent.named_children()):
             if agent.acting is not None and name not in agent.acting:
                 delattr(agent, name)
@@ -76,6 +84,8 @@ class Controller(nn.Module):
 class Policy:
     """Call it with one state, or with a batch of them, to get actions that the task accepts.
 
+    Where the task's observations are dictionaries it takes those, and ignores any parts that it does not use.
+
     Args:
         controller: The networks and scaling, as `load_policy` reads them from a file.
         env: The settings of the task that it was trained in, kept as `self.env`.
@@ -85,10 +95,16 @@ class Policy:
         self._controller = controller
         self._evaluation_rng = np.random.default_rng(0) if controller.agent.samples_in_evaluation else None
         self.env = env
-        self.spaces = Spaces(len(controller.obs_mean), controller.low.numpy(), controller.high.numpy())
+        self.spaces = Spaces(
+            len(controller.obs_mean), controller.low.numpy(), controller.high.numpy(), controller.obs_shapes
+        )
 
     def __call__(self, obs: Any, rng: np.random.Generator | None = None) -> np.ndarray:
         """The evaluation action or, given `rng`, the exploring one."""
+        if isinstance(obs, Mapping):
+            if not self.spaces.obs_shapes:
+                raise O2OError(f"This policy takes states of size {self.spaces.obs_dim}, not dictionaries.")
+            obs = flatten_as(self.spaces.obs_shapes, obs)
         obs = np.array(obs, np.float32)
         if obs.shape[-1:] != (self.spaces.obs_dim,):
             raise O2OError(f"This policy takes states of size {self.spaces.obs_dim}, not {obs.shape}.")
@@ -102,7 +118,13 @@ class Policy:
 
 
 def save_policy(
-    folder: Path, node: Node, agent_state: State, env: EnvSettings, spaces: Spaces, scaling: Scaling
+    folder: Path,
+    node: Node,
+    agent_state: State,
+    env: EnvSettings,
+    spaces: Spaces,
+    scaling: Scaling,
+    long_seeds: bool = False,
 ) -> None:
     """Write one member's policy file: of the agent's parts, only those that its `acting` names."""
     acting = resolve(node, Agent, "agent")[0].acting
@@ -118,7 +140,9 @@ def save_policy(
         "high": spaces.high,
     }
     tensors |= {name: torch.tensor(value, dtype=torch.float32) for name, value in scales.items()}
-    facts = _Facts(agent=node, env=env, origin=_origin(folder))
+    facts = _Facts(
+        agent=node, env=env, origin=_origin(folder), obs_shapes=spaces.obs_shapes, long_seeds=long_seeds
+    )
     archive.write(folder / FILE, "policy", facts.model_dump(mode="json"), tensors)
 
 
@@ -142,6 +166,7 @@ class Saved(NamedTuple):
     controller: Controller
     env: EnvSettings  # unchecked: pass it to `o2o.envs.trust.check` before making the task
     origin: Origin | None
+    long_seeds: bool = False
 
 
 def read_policy(path: str | Path) -> Saved:
@@ -161,7 +186,7 @@ def read_policy(path: str | Path) -> Saved:
         if not isinstance(stated, dict):
             raise O2OError("its description names no agent.")
         facts = config.check(_Facts, stated)
-        return Saved(file, _rebuild(facts.agent, tensors), facts.env, facts.origin)
+        return Saved(file, _rebuild(facts, tensors), facts.env, facts.origin, facts.long_seeds)
     except O2OError as error:
         raise O2OError(f"Cannot load {file}: {error}") from error
 
@@ -172,16 +197,19 @@ def load_policy(path: str | Path) -> Policy:
     return Policy(saved.controller, saved.env)
 
 
-def _rebuild(node: Node, tensors: State) -> Controller:
+def _rebuild(facts: _Facts, tensors: State) -> Controller:
+    node, shapes = facts.agent, facts.obs_shapes
     kind = _imported_agent(node.get("_target_"))
     cfg = config.check(kind.Settings, {k: v for k, v in node.items() if k != "_target_"}, "agent")
     for name in ("obs_mean", "obs_std", "low", "high"):
         if name not in tensors or tensors[name].ndim != 1 or not len(tensors[name]):
             raise O2OError(f"it has no vector {name}.")
     obs_dim, act_dim = len(tensors["obs_mean"]), len(tensors["low"])
+    if shapes and sum(map(math.prod, shapes.values())) != obs_dim:
+        raise O2OError(f"the parts of its observation, {shapes}, do not make {obs_dim} numbers.")
     if isinstance(cfg, ActorCriticSettings):
         _check_sizes(cfg, obs_dim, act_dim, sum(tensor.numel() for tensor in tensors.values()))
-    controller = Controller(kind(Spec(obs_dim, act_dim, [torch.Generator()]), cfg), obs_dim)
+    controller = Controller(kind(Spec(obs_dim, act_dim, [torch.Generator()]), cfg), obs_dim, shapes)
     restore(controller, tensors)
     for name, value in controller.state_dict().items():
         if not value.isfinite().all():

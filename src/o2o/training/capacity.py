@@ -70,14 +70,15 @@ def largest_group(runs: list[RunSettings], device: str, jobs: int = 1) -> int:
         )
 
     limits = _limits(engine, jobs)
-    if not too_many(len(runs)):
-        return len(runs)
+    most = 1 if any(run.env.single_instance for run in runs) else len(runs)
+    if not too_many(most):
+        return most
     memory.release()  # an earlier group may still hold some
     limits = _limits(engine, jobs)
     for items in phases:
         for limit in limits:
             limit.require(items + datasets[:1])
-    return max(1, bisect_left(range(1, len(runs) + 1), True, key=too_many))
+    return max(1, bisect_left(range(1, most + 1), True, key=too_many))
 
 
 def _limits(engine: Engine, jobs: int) -> list[_Limit]:

@@ -48,7 +48,7 @@ def phases(run: RunSettings, workers: int) -> list[list[Item]]:
     for phase in ("offline", "online"):
         if not getattr(run, phase).steps:
             continue
-        simulators = run.eval.episodes + (phase == "online")
+        simulators = 1 if run.env.single_instance else run.eval.episodes + (phase == "online")
         here = 0 if workers else simulators  # each worker process has an address space of its own
         items = [
             *agent(run, phase, obs_dim, act_dim),
@@ -71,10 +71,12 @@ def phases(run: RunSettings, workers: int) -> list[list[Item]]:
 def agent(run: RunSettings, phase: str, obs_dim: int, act_dim: int) -> list[Item]:
     """The networks, and what an update makes. Nothing, for an agent that cannot be measured."""
     node = getattr(run.algo, phase)
+    own_size = run.online.batch_size if phase == "online" else None
+    batch_size, batch_key = (own_size, "online.batch_size") if own_size else (run.batch_size, "batch_size")
     try:
         with _LargeTensorsOnMeta():
             built = build_agent(node, phase, [(0, "")], obs_dim, act_dim)
-        noise = sum(torch.Size(shape).numel() for shape in built.noise_shapes(run.batch_size).values())
+        noise = sum(torch.Size(shape).numel() for shape in built.noise_shapes(batch_size).values())
     except Exception:  # it reads its own weights, or has a fault that the real build will report
         return []
     state = sum(tensor.nbytes for tensor in (*built.parameters(), *built.buffers()))  # with targets and Adam
@@ -83,15 +85,15 @@ def agent(run: RunSettings, phase: str, obs_dim: int, act_dim: int) -> list[Item
     pretrained = state if phase == "online" and run.offline.steps else 0  # while it is handed over
     networks = [module for module in built.modules() if isinstance(module, MLP)]
     units = sum(net.weights.shape[1] * sum(net.layout.sizes) for net in networks)
-    activations = 2 * units * run.batch_size * _FLOAT  # forward and backward
-    draws = BLOCK * (3 * run.batch_size + noise) * _FLOAT
+    activations = 2 * units * batch_size * _FLOAT  # forward and backward
+    draws = BLOCK * (3 * batch_size + noise) * _FLOAT
     keys = [f"algo.{phase}.{key}" for key in ("hidden", "critics") if key in node]
     smaller = f"lower {' or '.join(keys)}" if keys else f"choose smaller networks under algo.{phase}"
     return [
         # Taking over from a checkpoint reads each member's state, and then stacks them.
         Item("the networks", smaller, device=state + gradients, host=2 * state),
         Item("the networks", smaller, device=snapshot + pretrained),
-        Item("the batches", "lower batch_size", device=activations + draws),
+        Item("the batches", f"lower {batch_key}", device=activations + draws),
     ]
 
 

@@ -10,12 +10,14 @@ import torch
 from o2o.config import RunSettings
 from o2o.data import sources
 from o2o.data.transitions import Dataset
-from o2o.envs.make import spaces_of
+from o2o.engine import Engine
 from o2o.envs.spaces import Spaces
+from o2o.envs.trial import try_task
 from o2o.errors import O2OError
 from o2o.replay.buffers import Datasets
 from o2o.replay.scaling import Scaling, fit_scaling
 from o2o.system.console import say, warn
+from o2o.training.workers import evaluation_workers, training_workers
 
 SAMPLED_STATES = 2000  # kept from each buffer, for the report's t-SNE
 
@@ -42,7 +44,9 @@ def load_tasks(runs: Sequence[RunSettings], device: torch.device) -> tuple[list[
     rows, ends = [], []
     for run in runs:
         if repr((run.env, run.data)) not in tasks:
-            task, dataset = _load(run, len(tasks))
+            members = sum(other.env == run.env for other in runs)
+            spaces = try_task(run.env, _pools(run, members, Engine(str(device)))) if run.env.id else None
+            task, dataset = _load(run, spaces, len(tasks))
             tasks[repr((run.env, run.data))] = task
             rows += [(dataset.transitions, task.spaces)] if dataset else []
             ends += [dataset.ends] if dataset else []
@@ -51,12 +55,22 @@ def load_tasks(runs: Sequence[RunSettings], device: torch.device) -> tuple[list[
     return [tasks[repr((run.env, run.data))] for run in runs], Datasets(rows, device, ends) if rows else None
 
 
-def _load(run: RunSettings, index: int) -> tuple[Task, Dataset | None]:
-    spaces = spaces_of(run.env) if run.env.id else None
+def _pools(run: RunSettings, members: int, engine: Engine) -> list[tuple[int, int]]:
+    """The copies of the task that `members` runs have open at once, in pools, each with its workers."""
+    episodes, online = members * run.eval.episodes, run.online.steps > 0
+    evaluation = episodes, evaluation_workers(run, engine, episodes, online, background=False)
+    return [evaluation, (members, training_workers(run, engine.on_gpu))] if online else [evaluation]
+
+
+def _load(run: RunSettings, spaces: Spaces | None, index: int) -> tuple[Task, Dataset | None]:
     if spaces and run.env.min_return is None:
         warn(f"{run.env.name} has no reference returns, so raw returns are reported and scores are null.")
     if run.data.source == "none":
         assert spaces is not None
+        if run.env.obs_keys and not spaces.obs_shapes:
+            raise O2OError(
+                f"env.obs_keys is given, but the observations of {run.env.id} are not dictionaries."
+            )
         scaling = fit_scaling(run.algo, spaces.obs_dim, None)
         return Task(spaces, scaling, index, _NO_DATA, np.zeros((0, spaces.obs_dim), np.float32)), None
     dataset = sources.load(run.env, run.data)

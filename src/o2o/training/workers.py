@@ -11,17 +11,19 @@ def training_workers(run: RunSettings, on_gpu: bool) -> int:
     """On a CPU a step's time goes to its update. A GPU waits for the simulators, which get half the cores."""
     if run.workers != "auto":
         return run.workers
-    return usable_cores(on_gpu) // 2 if on_gpu else 0
+    return usable_cores(on_gpu) // 2 if on_gpu and not run.env.single_instance else 0
 
 
-def evaluation_workers(run: RunSettings, engine: Engine, episodes: int, beside_simulators: bool) -> int:
+def evaluation_workers(
+    run: RunSettings, engine: Engine, episodes: int, beside_simulators: bool, background: bool = True
+) -> int:
+    """`background` is the evaluator's word on whether training can go on while these workers step."""
     if run.workers != "auto":
         return run.workers
     spare = usable_cores(engine.on_gpu) - 1
     if engine.on_gpu:
         return max(min(spare, 1), spare - training_workers(run, True) * beside_simulators)
     # A user's task may rely on state in this process, so it leaves only where that saves much time.
-    in_background = engine.capture and str(run.env.id).startswith("o2o.")
-    if in_background or episodes >= 2 * EPISODES_FOR_A_WORKER:
+    if (background and str(run.env.id).startswith("o2o.")) or episodes >= 2 * EPISODES_FOR_A_WORKER:
         return min(spare, max(1, episodes // EPISODES_FOR_A_WORKER))
     return 0
