@@ -20,12 +20,13 @@ class Checkpoint:
     step: int  # negative during the warm-up
     data_sha256: str | None
     metrics: str  # metrics.jsonl up to this step, which a resumed run starts from
-    tensors: State  # "agent.*"; online also "sampler.*", "simulator.*" and "online_rows"
+    tensors: State  # "agent.*"; online also "sampler.*", "simulator.*", "episodes.*" and "online_rows"
     pretraining: str | None = None  # the cache's key, if every offline step so far was taken under it
+    long_seeds: bool = True  # see `Pool`; the first release's checkpoints do not say
 
     def write(self, path: Path) -> None:
         facts = {"phase": self.phase, "step": self.step, "data_sha256": self.data_sha256}
-        facts["pretraining"] = self.pretraining
+        facts |= {"pretraining": self.pretraining, "long_seeds": self.long_seeds}
         metrics = torch.tensor(np.frombuffer(self.metrics.encode(), np.uint8))
         archive.write(path, "checkpoint", facts, {**self.tensors, "metrics": metrics})
 

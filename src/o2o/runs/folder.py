@@ -55,6 +55,9 @@ class Result:
     _: KW_ONLY
     offline_steps: int
     online_steps: int
+    # The share of evaluation episodes that succeeded, where the task reports success.
+    offline_success: float | None = None
+    final_success: float | None = None
 
     @classmethod
     def of(
@@ -64,8 +67,9 @@ class Result:
         data: dict[str, Any],
         error: str | None = None,
         returns: tuple[float | None, float | None] = (None, None),
+        successes: tuple[float | None, float | None] = (None, None),
     ) -> "Result":
-        """`returns` are the mean returns after the offline phase and at the end."""
+        """`returns` and `successes` are the means after the offline phase and at the end."""
         offline_score, final_score = (None if mean is None else run.env.score(mean) for mean in returns)
         return cls(
             folder=folder_of(run),
@@ -82,6 +86,8 @@ class Result:
             error=error,
             offline_steps=run.offline.steps,
             online_steps=run.online.steps,
+            offline_success=successes[0],
+            final_success=successes[1],
         )
 
 
@@ -197,10 +203,12 @@ class RunFolder:
     def write_result(self, status: Status, data: dict[str, Any], error: str | None = None) -> Result:
         """Only a finished run has final figures, and only a finished pretraining has offline ones."""
         run = self.run
-        returns = {(row["phase"], row["step"]): row.get("eval/return") for row in self.rows()}
-        offline = returns.get(("offline", run.offline.steps))
-        last = returns.get(("online", run.online.steps)) if run.online.steps else offline
-        result = Result.of(run, status, data, error, (offline, last if status == "finished" else None))
+        rows = {(row["phase"], row["step"]): row for row in self.rows()}
+        offline = rows.get(("offline", run.offline.steps), {})
+        last = rows.get(("online", run.online.steps), {}) if run.online.steps else offline
+        last = last if status == "finished" else {}
+        returns, successes = ((offline.get(key), last.get(key)) for key in ("eval/return", "eval/success"))
+        result = Result.of(run, status, data, error, returns, successes)
         values = {name: value for name, value in vars(result).items() if name != "folder"}
         self.write_json("result.json", {"format": FORMAT, **values})
         return result

@@ -5,17 +5,18 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from o2o.agents.base import Agent
 from o2o.engine import Engine
 from o2o.envs.pool import Pool
+from o2o.envs.success import success_rate
 from o2o.nn import Adam
 from o2o.policies.acting import BatchedPolicy
-from o2o.policies.rollout import Rollout
+from o2o.policies.rollout import Rollout, Rollouts, play
 from o2o.replay.scaling import Scaling
+from o2o.training.simulators import Simulators
 
 
 class Evaluator:
@@ -29,17 +30,18 @@ class Evaluator:
         agent: Agent,
         scalings: Sequence[Scaling],
         engine: Engine,
-        seeds: Sequence[int],
-        open_pool: Callable[[], Pool],
+        simulators: Simulators,
     ) -> None:
-        self.agent, self.scalings, self.engine, self.seeds = agent, scalings, engine, seeds
+        self.agent, self.scalings, self.engine, self._simulators = agent, scalings, engine, simulators
+        self.seeds = simulators.evaluation_seeds  # none for a run that is not evaluated
         # A snapshot follows only the agent's tensors. A user's own `act`, or an agent that is not captured,
         # may depend on more, so it is evaluated itself while training waits.
+        shipped = type(agent).act.__module__.startswith("o2o.")
+        self._in_background = engine.capture and shipped and not simulators.single_instance
         self._snapshot = agent
-        if engine.capture and type(agent).act.__module__.startswith("o2o."):
+        if self._in_background:
             shared = {id(module): module for module in agent.modules() if isinstance(module, Adam)}
             self._snapshot = copy.deepcopy(agent, shared).to(engine.device)
-        self._open_pool = open_pool
         self._rollout: Rollout | None = None
         self._waiting: list[Callable[[], None]] = []
 
@@ -56,17 +58,21 @@ class Evaluator:
     def busy(self) -> bool:
         return self._rollout is not None
 
-    def start(self, report: Callable[[np.ndarray], None]) -> None:
-        """Evaluate the agent as it is now. `report` gets each member's mean return, when that is known."""
+    def start(self, report: Callable[[list[dict[str, float]]], None]) -> None:
+        """Evaluate the agent as it is now. `report` gets each member's metrics, when they are known."""
         self.finish()
-        policy, pool = self._parts
-        if self._snapshot is not self.agent:
+        if self._simulators.single_instance:
+            with self._simulators.only_instance() as pool:
+                rollouts = play(self._policy, pool, self.seeds)
+            report(self._metrics(rollouts))
+            return
+        if self._in_background:
             with torch.no_grad():
                 for old, new in zip(_acting_state(self._snapshot), _acting_state(self.agent), strict=True):
                     old.copy_(new)
-        rollout = self._rollout = Rollout(policy, pool, self.seeds)
-        self._waiting.append(lambda: report(rollout.returns.reshape(len(self.scalings), -1).mean(1)))
-        if self._snapshot is self.agent or not pool.has_workers:
+        rollout = self._rollout = Rollout(self._policy, self._pool, self.seeds)
+        self._waiting.append(lambda: report(self._metrics(rollout.finish())))
+        if not (self._in_background and self._pool.has_workers):
             self.finish()
 
     def then(self, write: Callable[[], None]) -> None:
@@ -88,11 +94,22 @@ class Evaluator:
         while self._waiting:
             self._waiting.pop(0)()
 
+    def _metrics(self, rollouts: Rollouts) -> list[dict[str, float]]:
+        means = rollouts.returns.reshape(len(self.scalings), -1).mean(1).tolist()
+        rates = map(success_rate, rollouts.successes.reshape(len(self.scalings), -1))
+        return [
+            {"eval/return": mean} | ({} if rate is None else {"eval/success": rate})
+            for mean, rate in zip(means, rates, strict=True)
+        ]
+
     @cached_property
-    def _parts(self) -> tuple[BatchedPolicy, Pool]:
-        episodes = len(self.seeds) // len(self.scalings)
-        policy = BatchedPolicy(self._snapshot, self.scalings, self.engine, episodes, explore=False)
-        return policy, self._open_pool()
+    def _policy(self) -> BatchedPolicy:
+        slots = 1 if self._simulators.single_instance else len(self.seeds) // len(self.scalings)
+        return BatchedPolicy(self._snapshot, self.scalings, self.engine, slots, explore=False)
+
+    @cached_property
+    def _pool(self) -> Pool:
+        return self._simulators.open_for_evaluation(self._in_background)
 
 
 def _acting_state(agent: nn.Module) -> list[Tensor]:

@@ -30,6 +30,7 @@ class Member:
         self.key = (run.seed, run.env.name)
         self.reached: dict[str, int] = {}  # for each phase begun, the step of the latest checkpoint
         self._pretraining: str | None = None
+        self.long_seeds = False  # a run that the first release began keeps the seeds that its task got then
         self._wandb = WandbLogger(run, folder.path)
 
         record = folder.record()
@@ -45,7 +46,7 @@ class Member:
         if saved := checkpoint.load(folder.path):
             self._check_continuable(saved.data_sha256, saved.step if saved.phase == "online" else 0)
             self.reached = {"offline": run.offline.steps, saved.phase: saved.step}
-            self._pretraining = saved.pretraining
+            self._pretraining, self.long_seeds = saved.pretraining, saved.long_seeds
             folder.rewind(saved.metrics)
         elif was_finished or (folder.path / "policy.safetensors").exists():
             raise O2OError(
@@ -101,7 +102,8 @@ class Member:
     def save(self, phase: str, step: int, tensors: State) -> None:
         sha256, metrics = self.task.data["sha256"], self.folder.metrics()
         checkpoint.save(
-            self.folder.path, Checkpoint(phase, step, sha256, metrics, tensors, self._pretraining)
+            self.folder.path,
+            Checkpoint(phase, step, sha256, metrics, tensors, self._pretraining, self.long_seeds),
         )
         self.reached[phase] = step
 
@@ -109,7 +111,7 @@ class Member:
         """Take a cached offline phase, with its metrics, as if it had run here."""
         self.folder.rewind(pretrained.metrics)
         self.folder.write_metrics()
-        self._pretraining = pretrained.pretraining
+        self._pretraining, self.long_seeds = pretrained.pretraining, pretrained.long_seeds
         self.save("offline", pretrained.step, pretrained.tensors)
         for row in self.folder.rows():
             self._wandb.log(row)
@@ -131,7 +133,15 @@ class Member:
         node = getattr(self.run.algo, saved.phase)
         self.folder.drop_kept()  # first, since the policy that belongs to it is about to be replaced
         self.folder.write_metrics()
-        save_policy(path, node, under("agent", saved.tensors), self.run.env, task.spaces, task.scaling)
+        save_policy(
+            path,
+            node,
+            under("agent", saved.tensors),
+            self.run.env,
+            task.spaces,
+            task.scaling,
+            self.long_seeds,
+        )
         visited = task.states[:0]
         if "online_rows" in saved.tensors:
             visited = sample_states(saved.tensors["online_rows"][:, : task.spaces.obs_dim].numpy())

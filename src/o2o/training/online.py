@@ -13,9 +13,9 @@ from o2o.nn.state import State, member_of, restore, stack, under
 from o2o.policies.acting import BatchedPolicy
 from o2o.replay.buffers import as_rows
 from o2o.system.console import say
+from o2o.training.episodes import EndedEpisodes
 from o2o.training.learner import Learner
 from o2o.training.phase import Phase, Rows
-from o2o.training.workers import training_workers
 
 
 class Online(Phase):
@@ -49,8 +49,8 @@ class Online(Phase):
         host = torch.device("cpu")
         self.noise = Stream(self.keys, "acting", self.name, [1, self.agent.act_noise_dim], host)
         self.uniform = Stream(self.keys, "warm-up", self.name, [self.agent.act_dim], host, "uniform")
-        self.pool = self.open_pool(self.simulator_seeds("training", 1), training_workers(run, engine.on_gpu))
-        self.returns: list[list[float]] = [[] for _ in self.members]  # of episodes since the last row
+        self.pool, self.episodes = self.simulators.training, EndedEpisodes(len(self.members))
+        self.simulators.on_episode_cut = self.replay.end_episode
 
         if self.step > -run.online.warmup:
             self._resume([member.load().tensors for member in self.members])
@@ -70,6 +70,7 @@ class Online(Phase):
             self.sampler.restore([under("sampler", state) for state in saved])
         self.replay.restore(saved, self.step + self.run.online.warmup)
         for m, state in enumerate(saved):
+            self.episodes.restore(m, under("episodes", state))
             if not self.pool.restore(m, {name: v.numpy() for name, v in under("simulator", state).items()}):
                 self.replay.end_episode(m)
 
@@ -79,6 +80,7 @@ class Online(Phase):
             **super().state(m),
             **{f"sampler.{name}": value for name, value in sampler.items()},
             **{f"simulator.{name}": torch.from_numpy(value) for name, value in self.pool.state(m).items()},
+            **{f"episodes.{name}": value for name, value in self.episodes.state(m).items()},
             **self.replay.state(m),
         }
 
@@ -104,8 +106,7 @@ class Online(Phase):
             as_rows(obs, actions, step.rewards, step.next_obs, step.terminals), step.done, step.returns
         )
         self.learner.update(updates - overlapped)
-        for m in step.done.nonzero()[0]:
-            self.returns[m].append(step.returns[m])
+        self.episodes.add(step)
         self.step += 1
 
     def _act(self, obs: np.ndarray) -> Callable[[], np.ndarray]:
@@ -116,9 +117,4 @@ class Online(Phase):
         return (2 * draws - 1).numpy if at_random else self.policy.start(obs, draws)
 
     def training_metrics(self) -> Rows:
-        rows = super().training_metrics()
-        for row, returns in zip(rows, self.returns, strict=True):
-            if returns:
-                row["train/return"] = float(np.mean(returns))
-                returns.clear()
-        return rows
+        return [row | self.episodes.take(m) for m, row in enumerate(super().training_metrics())]

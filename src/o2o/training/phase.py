@@ -1,7 +1,6 @@
 """The loop that both phases run: step, log, evaluate, save."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
@@ -11,9 +10,7 @@ import numpy as np
 
 from o2o.agents.build import build_agent
 from o2o.config import RunSettings
-from o2o.config.identity import derive_seed
 from o2o.engine import Engine
-from o2o.envs.pool import Pool
 from o2o.nn.state import State, member_of
 from o2o.replay.buffers import Datasets, Replay
 from o2o.system.console import progress, say
@@ -21,8 +18,8 @@ from o2o.system.deferred_stop import Stop
 from o2o.training.evaluator import Evaluator
 from o2o.training.learner import Learner
 from o2o.training.member import Member
+from o2o.training.simulators import Simulators
 from o2o.training.timers import Timers
-from o2o.training.workers import evaluation_workers
 
 Rows = list[dict[str, float]]  # one row of metrics for each member
 
@@ -52,11 +49,8 @@ class Phase:
         self.scalings = [member.task.scaling for member in members]
         spaces, node, engine = members[0].task.spaces, getattr(self.run.algo, self.name), context.engine
         self.agent = build_agent(node, self.name, self.keys, spaces.obs_dim, spaces.act_dim)
-        self.pools = ExitStack()
-        seeds = self.simulator_seeds("evaluation", self.run.eval.episodes)
-        workers = evaluation_workers(self.run, engine, len(seeds), self.simulates)
-        open_pool = partial(self.open_pool, seeds, workers)
-        self.evaluator = Evaluator(self.agent, self.scalings, engine, seeds, open_pool)
+        self.simulators = Simulators(members, engine, self.simulates)
+        self.evaluator = Evaluator(self.agent, self.scalings, engine, self.simulators)
         self.agent.to(engine.device)
 
     @classmethod
@@ -83,7 +77,7 @@ class Phase:
         def due(every: int) -> bool:
             return self.step > 0 and (self.step % every == 0 or self.step == last)
 
-        with self.pools, self.evaluator, progress() as bars:
+        with self.simulators, self.evaluator, progress() as bars:
             self.begin()
             bar = bars.add_task(self.name, total=last - first, completed=self.step - first)
             self._mark = self.step, perf_counter()
@@ -119,18 +113,20 @@ class Phase:
         return [{**row, "time/steps_per_second": rate} for row in rows]
 
     def record(self, step: int, rows: Rows, evaluating: bool) -> None:
-        if evaluating and self.run.env.id is not None:
+        if evaluating and self.evaluator.seeds:
             self.context.timers.switch("evaluation")
             self.evaluator.start(partial(self._log_with_scores, step, rows))
         else:
             self.evaluator.then(partial(self._log, step, rows))
 
-    def _log_with_scores(self, step: int, rows: Rows, returns: np.ndarray) -> None:
-        for member, row, mean in zip(self.members, rows, returns.tolist(), strict=True):
-            score = member.run.env.score(mean)
-            row |= {"eval/return": mean} | ({} if score is None else {"eval/score": score})
+    def _log_with_scores(self, step: int, rows: Rows, evaluated: Rows) -> None:
+        for member, row, metrics in zip(self.members, rows, evaluated, strict=True):
+            score = member.run.env.score(metrics["eval/return"])
+            row |= metrics | ({} if score is None else {"eval/score": score})
         key = "eval/score" if all("eval/score" in row for row in rows) else "eval/return"
         values = " ".join(f"{row[key]:.1f}" for row in rows)
+        if any("eval/success" in row for row in rows):
+            values += ", success " + " ".join(f"{row.get('eval/success', 0):.0%}" for row in rows)
         say(f"{self.run.algo.name} {self.name} step {step:,}: {key.removeprefix('eval/')} {values}")
         self._log(step, rows)
 
@@ -151,13 +147,6 @@ class Phase:
                 member.diverged(broken[0], self.name, step)
             elif member.result is None:
                 member.save(self.name, step, state)
-
-    def simulator_seeds(self, stream: str, slots: int) -> list[int]:
-        return [derive_seed(*key, stream, slot) for key in self.keys for slot in range(slots)]
-
-    def open_pool(self, seeds: list[int], workers: int) -> Pool:
-        tasks = [member.run.env for member in self.members for _ in range(len(seeds) // len(self.members))]
-        return self.pools.enter_context(Pool(tasks, seeds, workers))
 
     def make_replay(self, datasets: Datasets | None, capacity: int) -> Replay:
         which, agent, device = (
