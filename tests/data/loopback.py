@@ -2,7 +2,6 @@
 
 import socket
 import threading
-import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
@@ -13,17 +12,26 @@ class _Handler(BaseHTTPRequestHandler):
         path = unquote(urlsplit(self.path).path)
         self.server.asked.append(path)
         reply = self.server.replies.get(path, {"status": 404})
-        body = reply.get("body", b"")
-        time.sleep(reply.get("delay", 0))
+        if isinstance(reply, list):
+            reply = reply.pop(0) if len(reply) > 1 else reply[0]
+        status, body, headers = reply.get("status", 200), reply.get("body", b""), reply.get("headers", {})
+        start = int(self.headers.get("Range", "0").removeprefix("bytes=").rstrip("-"))
+        self.server.starts.append(start)
+        if start and reply.get("ranges"):
+            status = 206 if start < len(body) else 416
+            span = f"{start}-{len(body) - 1}" if start < len(body) else "*"
+            headers, body = {"Content-Range": f"bytes {span}/{len(body)}", **headers}, body[start:]
+        if "delay" in reply:
+            threading.Event().wait(reply["delay"])
         if reply.get("hang_up"):
             return
-        self.send_response(reply.get("status", 200))
-        for name, value in {"Content-Length": len(body), **reply.get("headers", {})}.items():
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **headers}.items():
             if value is not None:
                 self.send_header(name, str(value))
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(body)
+            self.wfile.write(body[: reply.get("break_after")])
 
     do_HEAD = do_GET
 
@@ -33,7 +41,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving(monkeypatch):
-    """Allow downloads, from a server whose `replies` are keyed by path and whose `asked` lists requests."""
+    """Allow downloads, from a server whose `replies` are keyed by path and whose `asked` lists requests.
+
+    A list of replies is given in turn, and its last is repeated. `starts` has each request's first byte.
+    """
     look_up = socket.getaddrinfo
 
     def loopback_only(host, *rest, **options):
@@ -42,7 +53,7 @@ def serving(monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.replies, server.asked = {}, []
+        server.replies, server.asked, server.starts = {}, [], []
         server.url = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setenv("O2O_D4RL_URLS", f"{server.url}/origin {server.url}/mirror/")
         monkeypatch.setenv("no_proxy", "*")

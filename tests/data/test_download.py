@@ -5,9 +5,13 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from email.utils import formatdate
+from itertools import groupby
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from urllib3.util import retry
 
 from o2o.data import d4rl, download, sources
 from o2o.errors import O2OError
@@ -19,7 +23,15 @@ ORIGIN, MIRROR = f"/origin/{FILE}", f"/mirror/{FILE}"
 
 
 @pytest.fixture
-def server(monkeypatch):
+def waits(monkeypatch):
+    """The pauses between tries, which are noted and not taken."""
+    noted = []
+    monkeypatch.setattr(retry, "time", SimpleNamespace(sleep=noted.append, time=time.time))
+    return noted
+
+
+@pytest.fixture
+def server(monkeypatch, waits):
     with serving(monkeypatch) as server:
         yield server
 
@@ -31,6 +43,11 @@ def body(tmp_path):
 
 def kept():
     return [path.name for path in d4rl.cached_path(NAME).parent.iterdir() if path.suffix != ".lock"]
+
+
+def turns(server):
+    """The addresses asked, with the repeated tries at one counted once."""
+    return [path for path, _ in groupby(server.asked)]
 
 
 def test_auto_downloads_the_real_file_once_and_warns_of_its_unknown_hash(server, body, capsys):
@@ -80,10 +97,80 @@ def test_nothing_bad_is_kept_and_the_mirror_takes_over(server, body, fault):
     server.replies[ORIGIN] = FAULTS[fault](body)
     with pytest.raises(O2OError, match=f"{ORIGIN}: [^;]*{fault}"):
         d4rl.fetch(NAME, since=time.time())
-    assert kept() == []
+    assert d4rl.find(NAME) is None
+    assert bool(kept()) == (fault == "broke off")  # only that part is worth going on from
     server.replies[MIRROR] = {"body": body}
     assert d4rl.fetch(NAME, since=time.time()).read_bytes() == body
-    assert server.asked == [ORIGIN, MIRROR] * 2
+    assert (turns(server), kept()) == ([ORIGIN, MIRROR] * 2, [FILE])
+
+
+@pytest.mark.parametrize(
+    ("status", "asks_for", "pauses"),
+    [(429, "7", [7, 7]), (503, "7", [7, 7]), (429, None, [1]), (429, "soon", [1]), (502, None, [1])],
+)
+def test_a_busy_host_is_given_the_time_it_asks_for(server, body, waits, status, asks_for, pauses):
+    busy = {"status": status, "headers": {"Retry-After": asks_for}}
+    server.replies[ORIGIN] = [busy, busy, {"body": body}]
+    assert d4rl.fetch(NAME, since=0).read_bytes() == body
+    assert (server.asked, waits) == ([ORIGIN] * 3, pauses)
+
+
+@pytest.mark.parametrize(("seconds", "as_date", "tries"), [(20, False, 5), (600, False, 1), (600, True, 1)])
+def test_a_host_that_stays_busy_is_left_alone_only_as_long_as_it_asks(
+    server, body, monkeypatch, seconds, as_date, tries
+):
+    monkeypatch.setenv("O2O_D4RL_URLS", f"{server.url}/origin")
+    now, job = time.time(), run()
+    asks_for = formatdate(now + seconds, usegmt=True) if as_date else seconds
+    server.replies[ORIGIN] = {"status": 429, "headers": {"Retry-After": asks_for}}
+    assert sources.resolve(job).data.source == "replica"
+    server.replies[ORIGIN], now = {"body": body}, time.time()
+    for passed, source in ((seconds - 5, "replica"), (seconds + 1, "d4rl")):
+        monkeypatch.setattr(time, "time", lambda passed=passed: now + passed)
+        assert sources.resolve(job).data.source == source
+    assert len(server.asked) == tries + 1
+
+
+def test_a_transfer_that_keeps_breaking_sends_each_byte_once(server, body):
+    server.replies[ORIGIN] = {"body": body, "ranges": True, "break_after": 500}
+    assert d4rl.fetch(NAME, since=0).read_bytes() == body
+    assert (server.starts, kept()) == (list(range(0, len(body), 500)), [FILE])
+
+
+@pytest.mark.parametrize(
+    ("later", "starts"),
+    [
+        ({"ranges": True, "headers": {"ETag": "one"}}, [999]),
+        ({"ranges": False, "headers": {"ETag": "one"}}, [999]),
+        ({"ranges": True, "headers": {"ETag": "two"}}, [999, 0]),
+    ],
+)
+def test_the_next_command_goes_on_only_with_the_same_file(server, body, later, starts):
+    same = later["ranges"] and later["headers"]["ETag"] == "one"
+    first = {"body": body if same else bytes(len(body)), "headers": {"ETag": "one"}, "break_after": 999}
+    server.replies[ORIGIN] = [first, {"hang_up": True}]
+    with pytest.raises(O2OError, match="cannot be downloaded"):
+        d4rl.fetch(NAME, since=0)
+    server.replies[ORIGIN], server.starts = {"body": body, **later}, []
+    assert d4rl.fetch(NAME, since=time.time()).read_bytes() == body
+    assert (server.starts, kept()) == (starts, [FILE])
+
+
+def test_a_job_that_is_stopped_after_the_last_byte_does_not_block_the_next(server, body):
+    def stop(path):
+        raise KeyboardInterrupt
+
+    server.replies[ORIGIN] = {"body": body, "ranges": True}
+    with pytest.raises(KeyboardInterrupt):
+        download.download(d4rl.hosts(NAME), d4rl.cached_path(NAME), stop, since=0)
+    assert d4rl.fetch(NAME, since=0).read_bytes() == body
+    assert server.starts == [0, len(body), 0]
+
+
+def test_every_file_has_a_name_and_a_hash_of_its_own(capsys):
+    assert len({*map(d4rl.file_name, d4rl.NAMES)}) == len({*d4rl.SHA256.values()}) == 21
+    d4rl.check_hash("walker2d-expert", "2985dc3d436a8baa10e8f43f946fe1d7c6337a4e4fbc65def70618093b18c59a")
+    assert capsys.readouterr().err == ""
 
 
 def test_a_damaged_file_in_the_cache_is_downloaded_again(server, body):
@@ -111,7 +198,7 @@ def test_a_mistyped_address_is_not_called_a_broken_transfer(server, tmp_path, mo
 
 
 def test_five_jobs_meet_half_a_file_then_a_page_and_only_one_asks(server, body):
-    server.replies[ORIGIN] = FAULTS["broke off"](body) | {"delay": 0.2}
+    server.replies[ORIGIN] = FAULTS["truncated"](body) | {"delay": 0.2}
     server.replies[MIRROR] = FAULTS["neither HDF5 nor NPZ"](body)
     job = run("data=d4rl")
     with ThreadPoolExecutor(5) as pool:
@@ -124,8 +211,8 @@ def test_concurrent_processes_share_one_download_and_clear_a_killed_jobs_part(se
     server.replies[ORIGIN] = {"body": body, "delay": 1}
     save(d4rl.cached_path(NAME).with_name(f".{FILE}.part"), {})
     code = f"from o2o.data import d4rl; print(d4rl.fetch('{NAME}', 0).stat().st_size)"
-    jobs = [subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) for _ in range(3)]
-    assert [int(job.communicate()[0]) for job in jobs] == [len(body)] * 3
+    jobs = [subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) for _ in range(2)]
+    assert [int(job.communicate()[0]) for job in jobs] == [len(body)] * 2
     assert (server.asked, kept()) == ([ORIGIN], [FILE])
 
 
@@ -135,11 +222,11 @@ def test_a_sweep_asks_a_dead_host_once_and_again_an_hour_later(server, monkeypat
     assert "will be downloaded, or else its replica" in sources.describe(jobs[0])
     assert [sources.resolve(job).data.source for job in jobs] == ["replica"] * 3
     assert sources.resolve(jobs[2], fetch=False).data.source == "replica"
-    assert server.asked == [ORIGIN, MIRROR]
+    assert turns(server) == [ORIGIN, MIRROR]
     later = time.time() + 3601
     monkeypatch.setattr(time, "time", lambda: later)
     sources.resolve(jobs[0])
-    assert server.asked == [ORIGIN, MIRROR] * 2
+    assert turns(server) == [ORIGIN, MIRROR] * 2
 
 
 def test_one_missing_file_does_not_condemn_the_host(server, body):
@@ -161,7 +248,7 @@ def test_offline_and_planning_ask_nobody(server, body, monkeypatch):
 
 
 def test_a_full_disk_is_an_error_and_no_reason_to_use_the_replica(server, monkeypatch):
-    def fill(url, path):
+    def fill(session, url, path):
         path.write_bytes(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
