@@ -74,6 +74,12 @@ def minari_dataset(dataset_id="test/swing-v0", env=None, episodes=3, **options):
             ("actions", "rewards", "terminations", "truncations"), zip(*steps, strict=True), strict=True
         )
         arrays = {key: np.array(column) for key, column in columns}
-        buffers.append(EpisodeBuffer(observations=np.array(states), infos={}, **arrays))
+        buffers.append(EpisodeBuffer(observations=_stacked(states), infos={}, **arrays))
     with warnings.catch_warnings(action="ignore"):  # of the missing author and the like
         return minari.create_dataset_from_buffers(dataset_id, buffers, env, **options)
+
+
+def _stacked(states):
+    if isinstance(states[0], dict):
+        return {key: _stacked([state[key] for state in states]) for key in states[0]}
+    return states if isinstance(states[0], str) else np.array(states)

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 import shutil
 import sys
 
@@ -9,33 +10,13 @@ import numpy as np
 import pytest
 from huggingface_hub import constants as hub
 
+from o2o.config import DataSettings
 from o2o.data import minari_sets, sources
 from o2o.envs.make import make
 from o2o.errors import O2OError
 from tests.data.datasets import minari_dataset, run
 from tests.data.loopback import serving
-
-ID = "test/swing-v0"
-
-
-def resolved(*overrides):
-    job = sources.resolve(run("data=minari", f"data.id={ID}", *overrides))
-    assert sources.resolve(job) == job
-    return job
-
-
-def loaded(*overrides):
-    job = resolved(*overrides)
-    return sources.load(job.env, job.data)
-
-
-def edit(spec=None, **changes):
-    path = minari_sets.folder(ID) / "data/metadata.json"
-    metadata = json.loads(path.read_text())
-    metadata["env_spec"] = json.dumps(json.loads(metadata["env_spec"]) | (spec or {}))
-    path.write_text(
-        json.dumps({key: value for key, value in (metadata | changes).items() if value is not None})
-    )
+from tests.data.minari_runs import ID, edit, loaded, resolved
 
 
 def arrays():
@@ -65,7 +46,7 @@ def test_the_environment_is_the_datasets_with_nothing_of_d4rls(overrides, capsys
     first = minari_dataset()[0]
     env = resolved(*overrides).env
     own = {"name": ID, "id": "Pendulum-v1", "kwargs": {"g": 5.0}, "max_episode_steps": 4}
-    assert env.model_dump(exclude_none=True) == own
+    assert env.model_dump(exclude_defaults=True) == own
     task = make(env)
     task.reset(seed=0)
     np.testing.assert_array_equal(task.step(first.actions[0])[0], first.observations[1])
@@ -87,11 +68,11 @@ def test_without_an_environment_it_trains_offline_within_its_own_bounds():
     with pytest.raises(O2OError, match=r"names no environment.*online\.steps=0"):
         resolved()
     env = resolved("online.steps=0").env
-    spaces = sources.fit(loaded("online.steps=0"), env, None)
+    spaces = sources.fit(sources.load(env, DataSettings(source="minari", id=ID)), env, None)
     assert (env.id, spaces.low.tolist(), spaces.high.tolist()) == (None, [-2], [2])
 
 
-WRAPPER = {"name": "RecordVideo", "entry_point": "named_by_data:Env", "kwargs": {}}
+WRAPPER = {"name": "TransformReward", "entry_point": "gymnasium.wrappers.named_by_data:Env", "kwargs": {}}
 
 
 @pytest.mark.parametrize(
@@ -100,11 +81,12 @@ WRAPPER = {"name": "RecordVideo", "entry_point": "named_by_data:Env", "kwargs": 
         ({"entry_point": "named_by_data:Env"}, {}, "entry point 'named_by_data:Env'"),
         ({"id": "named_by_data:Pendulum-v1"}, {}, "not registered"),
         ({"id": "Mine-v0", "entry_point": "named_by_data:Env"}, {}, "not registered"),
-        ({"additional_wrappers": [WRAPPER]}, {}, "wrapper 'named_by_data:Env'"),
+        ({"additional_wrappers": [WRAPPER]}, {}, "wrapper TransformReward, which changes"),
         ({"entry_point": "named_by_data:Env"}, {"action_space": None}, "no usable action_space"),
         ({"kwargs": {"xml_file": "robot.xml"}}, {}, "xml_file='robot.xml', which could name a file"),
         ({"kwargs": {"g": [{"file": "robot.xml"}]}}, {}, "could name a file"),
-        ({}, {"observation_space": '{"type": "Dict", "subspaces": {}}'}, "observations are in a Dict space"),
+        ({}, {"observation_space": '{"type": "Dict", "subspaces": {}}'}, "an empty dictionary"),
+        ({}, {"observation_space": '{"type": "Tuple", "subspaces": []}'}, "are in a Tuple space"),
         ({}, {"action_space": '{"type": "Discrete", "n": 2}'}, "actions are in a Discrete space"),
         ({}, {"total_steps": 10**12}, "limit is 100,000,000"),
         ({}, {"total_episodes": 0}, "empty"),
@@ -147,6 +129,15 @@ def test_bad_episodes_are_named(key, value, message):
         loaded()
 
 
+def test_an_episode_that_goes_on_after_a_terminal_is_one_episode():
+    returns = [each.rewards.sum() for each in minari_dataset()]
+    with arrays() as file:
+        file["episode_1/terminations"][1:] = True
+    dataset = loaded()
+    np.testing.assert_allclose(dataset.returns, returns, rtol=1e-6)
+    assert np.flatnonzero(dataset.transitions.terminals).tolist() == [5, 6, 7]
+
+
 def test_the_hash_changes_with_one_reward():
     minari_dataset()
     before = loaded().sha256
@@ -158,7 +149,7 @@ def test_the_hash_changes_with_one_reward():
 @pytest.mark.parametrize("typed", ["../up-v0", "/root-v0", "no/version"])
 def test_an_id_is_not_a_path(typed):
     with pytest.raises(O2OError, match="not a Minari id"):
-        resolved(f"data.id='{typed}'")
+        minari_sets.fetch(typed)
 
 
 def test_an_absent_dataset_is_described_without_d4rls_settings_and_refused_offline():
@@ -183,7 +174,7 @@ def remote(tmp_path, monkeypatch):
         monkeypatch.setattr(hub, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         monkeypatch.setattr(hub, "HF_HUB_DISABLE_TELEMETRY", True)
 
-        def publish():
+        def publish(remove=True):
             commit, tree = "1" * 40, []
             for path in (minari_sets.folder(ID) / "data").iterdir():
                 name, body = f"swing-v0/data/{path.name}", path.read_bytes()
@@ -199,7 +190,12 @@ def remote(tmp_path, monkeypatch):
             }
             for route, value in {"": about, "/revision/main": about, f"/tree/{commit}": tree}.items():
                 server.replies[f"/api/datasets/lab/test{route}"] = {"body": json.dumps(value).encode()}
-            shutil.rmtree(minari_sets.root())
+            listing = {"body": json.dumps({"datasets": [ID]}).encode()}
+            listing["headers"] = {"X-Repo-Commit": commit, "ETag": "2" * 40}
+            server.replies["/datasets/lab/test/resolve/main/namespace_metadata.json"] = listing
+            server.replies["/api/datasets"] = {"body": json.dumps([{"id": "lab/test"}]).encode()}
+            if remove:
+                shutil.rmtree(minari_sets.root())
             return server
 
         yield publish
@@ -213,6 +209,51 @@ def test_a_remote_dataset_is_downloaded_once(remote):
     requests = len(server.asked)
     assert resolved().env.id == "Pendulum-v1"
     assert len(server.asked) == requests > 0
+
+
+HALF_FETCHED = {
+    "no main_data.hdf5": lambda data: (data / "main_data.hdf5").unlink(),
+    "no whole metadata.json": lambda data: (data / "metadata.json").unlink(),
+    "truncated": lambda data: os.truncate(data / "main_data.hdf5", 3000),
+}
+
+
+@pytest.mark.parametrize("lack", HALF_FETCHED)
+def test_a_half_fetched_folder_is_fetched_again_and_its_files_are_kept(remote, monkeypatch, lack):
+    minari_dataset()
+    data, sha256 = minari_sets.folder(ID) / "data", minari_sets.read(ID)[1]
+    remote(remove=False)
+    HALF_FETCHED[lack](data)
+    left = {path.name: path.read_bytes() for path in data.iterdir()}
+    assert minari_sets.local_ids() == []
+    with monkeypatch.context() as offline, pytest.raises(O2OError, match=f"is incomplete in .*{lack}"):
+        offline.setenv("O2O_OFFLINE", "1")
+        minari_sets.fetch(ID)
+    assert minari_sets.read(ID)[1] == sha256
+    assert {path.name: path.read_bytes() for path in data.with_name("data.incomplete-1").iterdir()} == left
+
+
+def test_an_empty_data_folder_is_no_obstacle(remote):
+    minari_dataset()
+    remote()
+    (minari_sets.folder(ID) / "data").mkdir(parents=True)
+    assert len(minari_sets.read(ID)[0].rewards) == 12
+    assert [path.name for path in minari_sets.folder(ID).iterdir()] == ["data"]
+
+
+def test_an_arrow_dataset_that_lacks_an_episode_is_not_whole():
+    minari_dataset(data_format="arrow")
+    assert minari_sets.is_local(ID)
+    shutil.rmtree(minari_sets.folder(ID) / "data/1")
+    with pytest.raises(O2OError, match="no rows for episode 1"):
+        minari_sets.fetch(ID)
+
+
+@pytest.mark.parametrize("typed", ["test/swing-v1", "Tset/swing-v0", "swing-v0", "test/swing"])
+def test_a_mistyped_id_is_answered_with_the_nearest_one(typed):
+    minari_dataset()
+    with pytest.raises(O2OError, match=f"Did you mean {ID}"):
+        minari_sets.fetch(typed)
 
 
 def test_a_damaged_download_is_not_kept(remote):
@@ -230,6 +271,9 @@ def test_unusable_or_unknown_remote_data_is_refused_before_its_rows_are_asked_fo
     server = remote()
     with pytest.raises(O2OError, match="Discrete"):
         resolved()
-    with pytest.raises(O2OError, match=r"test/other-v0 .* cannot be downloaded"):
-        resolved("data.id=test/other-v0")
+    absent = {"status": 404, "headers": {"X-Error-Code": "EntryNotFound"}}
+    server.replies["/datasets/lab/test/resolve/main/swign-v0/data/metadata.json"] = absent
+    for typed in ("test/swign-v0", "tets/swing-v0"):
+        with pytest.raises(O2OError, match=f"{typed} .* no public dataset of that name. Did you mean {ID}"):
+            minari_sets.fetch(typed)
     assert not any("main_data" in path for path in server.asked)

@@ -46,4 +46,4 @@ def _task(typed: str | None) -> EnvSettings:
 
 
 def _preset(name: str) -> EnvSettings:
-    return compose.members(compose.compose([f"env={name}"]))[0].env
+    return check(EnvSettings, dict(compose.compose([f"env={name}"]).env), "env")

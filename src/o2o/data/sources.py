@@ -82,7 +82,7 @@ def describe(run: RunSettings) -> str:
 
 def load(env: EnvSettings, data: DataSettings) -> Dataset:
     """The checked transitions, with the episodes' returns and the hash of the file they came from."""
-    if data.source != "minari":  # whose rows do not depend on `env`
+    if data.source != "minari":  # whose rows can be read without its own task
         env, data = settle(env, data)
     recording, sha256 = read(env, data)
     dataset = to_dataset(recording, data.source, sha256)
@@ -94,7 +94,7 @@ def load(env: EnvSettings, data: DataSettings) -> Dataset:
 def read(env: EnvSettings, data: DataSettings) -> tuple[Recording, str]:
     """Every row of a settled source, and its hash."""
     if data.source == "minari":
-        recording, sha256 = minari_sets.read(str(data.id))
+        recording, sha256 = minari_sets.read(str(data.id), env)
         if is_replica(data):
             warn(f"{data.id} is a replica, not D4RL's data.")
         return recording, sha256
@@ -118,7 +118,7 @@ def table_bytes(env: EnvSettings, data: DataSettings) -> int:
     if data.source == "file":
         rows, obs_dim, act_dim = files.check_headers(Path(str(data.path)))
     elif data.source == "minari" and minari_sets.is_local(str(data.id)):
-        rows, obs_dim, act_dim = minari_sets.shape(str(data.id))
+        rows, obs_dim, act_dim = minari_sets.shape(str(data.id), env.obs_keys)
     elif data.source in ("d4rl", "replica"):
         rows, obs_dim, act_dim = data.rows or replica.default_rows(name), env.obs_dim or 0, env.act_dim or 0
     else:
