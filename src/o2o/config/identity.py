@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from o2o.config.pairing import name_of
-from o2o.config.settings import Node, RunSettings, Settings, check
+from o2o.config.settings import Node, RunSettings, Settings, check, draws_on_dataset
 from o2o.errors import O2OError
 
 MAX_SEEDS = 1000
@@ -38,7 +38,7 @@ def members(config: Mapping[str, Any]) -> list[RunSettings]:
         algo["sampler"] = None
     if algo.get("offline") is None:
         values["offline"]["steps"] = 0
-        if algo.get("sampler") is None:
+        if not (isinstance(algo.get("sampler"), dict) and draws_on_dataset(algo["sampler"])):
             values["data"] = {"source": "none"}
     if values["env"].get("name") is None:
         values["env"]["name"] = values["env"].get("id") or "custom"

@@ -2,7 +2,8 @@
 
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,21 @@ def write(path: Path, kind: str, facts: Mapping[str, Any], tensors: Mapping[str,
 
 
 def read(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    with _opened(path, kind) as (file, header):
+        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    if header.get("crc32") != _checksum(header.get("facts", ""), tensors):
+        raise Damaged(f"{path} is damaged (its checksum is wrong)")
+    return _facts(path, header), tensors
+
+
+def read_facts(path: Path, kind: str) -> dict[str, Any]:
+    """Without the tensors, and so without the checksum."""
+    with _opened(path, kind) as (_, header):
+        return _facts(path, header)
+
+
+@contextmanager
+def _opened(path: Path, kind: str) -> Iterator[tuple[Any, dict[str, str]]]:
     try:
         with safetensors.safe_open(path, "pt") as file:
             header = file.metadata() or {}
@@ -36,14 +52,18 @@ def read(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
                 raise Damaged(f"{path} is not an o2o {kind}")
             if header.get("format") != str(FORMAT):
                 raise O2OError(f"{path} has format {header.get('format')}, from a newer o2o. Upgrade o2o.")
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+            yield file, header
     except safetensors.SafetensorError as error:
         raise Damaged(f"{path} is damaged ({error})") from error
     except OSError as error:
         raise O2OError(f"Cannot read {path}: {error}.") from error
-    if header.get("crc32") != _checksum(header.get("facts", ""), tensors):
-        raise Damaged(f"{path} is damaged (its checksum is wrong)")
-    return json.loads(header["facts"]), tensors
+
+
+def _facts(path: Path, header: Mapping[str, str]) -> Any:
+    try:
+        return json.loads(header["facts"])
+    except (KeyError, ValueError, RecursionError) as error:
+        raise Damaged(f"{path} is damaged (its description is not JSON)") from error
 
 
 def _checksum(text: str, tensors: Mapping[str, Tensor]) -> str:

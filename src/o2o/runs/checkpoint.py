@@ -1,6 +1,6 @@
 """One member's checkpoint: all that its training needs to go on, and no row of the dataset."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,8 @@ from o2o.system.files import writing
 
 LATEST, PREVIOUS = "checkpoint.safetensors", "checkpoint.previous.safetensors"
 
+Totals = dict[str, tuple[float, int]]  # for each metric, the sum and the number of its values
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -23,17 +25,21 @@ class Checkpoint:
     tensors: State  # "agent.*"; online also "sampler.*", "simulator.*", "episodes.*" and "online_rows"
     pretraining: str | None = None  # the cache's key, if every offline step so far was taken under it
     long_seeds: bool = True  # see `Pool`; the first release's checkpoints do not say
+    unlogged: Totals = field(default_factory=dict)  # since the last row, so a resumed run logs the same means
 
     def write(self, path: Path) -> None:
         facts = {"phase": self.phase, "step": self.step, "data_sha256": self.data_sha256}
-        facts |= {"pretraining": self.pretraining, "long_seeds": self.long_seeds}
+        facts |= {"pretraining": self.pretraining, "long_seeds": self.long_seeds, "unlogged": self.unlogged}
         metrics = torch.tensor(np.frombuffer(self.metrics.encode(), np.uint8))
         archive.write(path, "checkpoint", facts, {**self.tensors, "metrics": metrics})
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
         facts, tensors = archive.read(path, "checkpoint")
-        return cls(metrics=tensors.pop("metrics").numpy().tobytes().decode(), tensors=tensors, **facts)
+        try:
+            return cls(metrics=tensors.pop("metrics").numpy().tobytes().decode(), tensors=tensors, **facts)
+        except (KeyError, TypeError, ValueError) as error:
+            raise archive.Damaged(f"{path} is damaged (it does not describe a checkpoint)") from error
 
 
 def save(folder: Path, checkpoint: Checkpoint) -> None:

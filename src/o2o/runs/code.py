@@ -25,7 +25,7 @@ FILE = "code.json"
 _LEARNING = (
     *("agents", "nn", "replay", "engine", "envs", "data", "config.identity"),
     *("policies.acting", "policies.rollout"),
-    *(f"training.{name}" for name in ("phase", "offline", "learner", "evaluator", "tasks")),
+    *(f"training.{name}" for name in ("phase", "offline", "learner", "evaluator", "simulators", "tasks")),
 )
 _NOT_LEARNING = ("envs.video", "data.download", "data.d4rl", "data.replica", "data.writers")
 
@@ -55,7 +55,7 @@ def differing(one: Mapping[str, str], other: Mapping[str, str]) -> list[str]:
 def code_of(run: RunSettings, phase: str = "online") -> Code:
     """The code that takes `run` to the end of `phase`: its agents', its sampler's and its task's."""
     algo = run.algo
-    nodes = [algo.offline] if run.offline.steps and not run.pretrained else []
+    nodes = [algo.offline, algo.offline_sampler] if run.offline.steps and not run.pretrained else []
     nodes += [algo.online, algo.sampler] if phase == "online" else []
     learners, task = _Roots(), _Roots()
     for node in filter(None, nodes):

@@ -121,7 +121,7 @@ class RunFolder:
         with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             try:
-                self._lock.acquire(blocking=False)
+                self._lock.acquire(timeout=1)  # `o2o status` holds it for a moment
             except Timeout:
                 raise O2OError(f"Another process is training the run in {self.path}.") from None
             for half_written in self.path.glob(".*.part*"):
@@ -202,25 +202,44 @@ class RunFolder:
 
     def write_result(self, status: Status, data: dict[str, Any], error: str | None = None) -> Result:
         """Only a finished run has final figures, and only a finished pretraining has offline ones."""
-        run = self.run
-        rows = {(row["phase"], row["step"]): row for row in self.rows()}
-        offline = rows.get(("offline", run.offline.steps), {})
-        last = rows.get(("online", run.online.steps), {}) if run.online.steps else offline
+        offline = self.last_row_of("offline")
+        last = self.last_row_of("online") if self.run.online.steps else offline
         last = last if status == "finished" else {}
         returns, successes = ((offline.get(key), last.get(key)) for key in ("eval/return", "eval/success"))
-        result = Result.of(run, status, data, error, returns, successes)
+        result = Result.of(self.run, status, data, error, returns, successes)
         values = {name: value for name, value in vars(result).items() if name != "folder"}
         self.write_json("result.json", {"format": FORMAT, **values})
         return result
 
+    def last_row_of(self, phase: str) -> dict[str, Any]:
+        """The row at the step that ends `phase`, or nothing."""
+        end = phase, getattr(self.run, phase).steps
+        return next((row for row in self.rows() if (row["phase"], row["step"]) == end), {})
+
     def rewind(self, metrics: str) -> None:
-        """Go on from a checkpoint's rows. `write_metrics` puts them in the file."""
-        self._lines = metrics.splitlines(keepends=True)
+        """Go on from a checkpoint's rows. `write_metrics` puts them in the file.
+
+        What was logged only because a shorter run ended there is dropped, since an unbroken run lacks it.
+        """
+        run, self._lines = self.run, []
+        for row in map(json.loads, metrics.splitlines()):
+            if row["phase"] == "online" and row["step"] % run.eval.every and row["step"] != run.online.steps:
+                if row["step"] % run.log.every:
+                    continue
+                row = {key: value for key, value in row.items() if not key.startswith("eval/")}
+            if row["phase"] == "offline" or run.online.steps:
+                self._lines.append(json.dumps(row) + "\n")
 
     def write_metrics(self) -> None:
         self.write(self._metrics.name, self.metrics())
 
     def append(self, row: dict[str, Any]) -> None:
+        """A row for the same step as the last one completes it."""
+        last = json.loads(self._lines[-1]) if self._lines else {}
+        if (last.get("phase"), last.get("step")) == (row["phase"], row["step"]):
+            self._lines[-1] = json.dumps(last | row, allow_nan=False) + "\n"
+            self.write_metrics()
+            return
         self._lines.append(json.dumps(row, allow_nan=False) + "\n")
         with writing(self._metrics), self._metrics.open("a", encoding="utf-8") as file:
             file.write(self._lines[-1])

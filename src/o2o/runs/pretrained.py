@@ -1,64 +1,66 @@
 """The pretraining cache. An entry is a run's checkpoint at the end of its offline phase."""
 
-import hashlib
-import inspect
-import uuid
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
-from pathlib import Path
-
-import torch
+from importlib import metadata
+from typing import Any
 
 from o2o.config import RunSettings
-from o2o.config.identity import digest
+from o2o.config.identity import EXECUTION, digest
 from o2o.errors import O2OError
-from o2o.runs.archive import Damaged
 from o2o.runs.checkpoint import Checkpoint
+from o2o.runs.code import code_of, pretraining_engine
 from o2o.system.console import warn
 from o2o.system.files import cache_root, exclusive
 
-# What an offline phase runs, from reading a file to evaluating the policy.
-_LEARNING_CODE = (
-    *("agents", "nn", "data", "replay", "envs", "engine", "training"),
-    *("policies/acting.py", "policies/rollout.py", "config/identity.py"),
-)
+# Every other setting is in the key, so one that is added later cannot be forgotten. The offline phase's
+# logging and evaluation count too, since an entry holds its metrics. The data counts by its hash.
+_NO_EFFECT: dict[str, Any] = {
+    **dict.fromkeys([*EXECUTION, "ablation", "online"], True),
+    "algo": {"name", "online", "sampler", "updates_per_step"},
+    "data": {"source", "path", "id"},
+    "eval": {"every"},
+}
 
 
 class Entry:
-    def __init__(self, run: RunSettings, data_sha256: str, agent: type, device_type: str) -> None:
-        key = {
-            "node": run.algo.offline,
-            "scaling": [run.algo.normalize, run.algo.reward_scale],
-            "data": data_sha256,
-            "env": run.env.model_dump(mode="json"),
-            "seed": run.seed,
-            "steps": run.offline.steps,
-            "batch_size": run.batch_size,
-            # The entry holds the phase's metrics too.
-            "records": [run.eval.offline_every, run.eval.episodes, run.log.every],
-            "arithmetic": [device_type, run.precision, str(torch.__version__)],
-            "code": code_version(agent),
-        }
-        self.key = digest(key)[:32]
-        self.path = cache_root() / "pretrained" / f"{self.key}.safetensors"
+    def __init__(self, run: RunSettings, data_sha256: str, device_type: str) -> None:
+        self._run = run
+        self._inputs = [run.model_dump(mode="json", exclude=_NO_EFFECT), data_sha256, device_type]
+        self.key = self._key()
+        agent = re.split("[.:]", str((run.algo.offline or {}).get("_target_")))[-1]
+        words = (re.sub(r"\W+", "-", word, flags=re.ASCII)[:60] for word in (agent, run.env.name))
+        name = "_".join([*words, f"{run.offline.steps}steps", f"seed{run.seed}", self.key])
+        self.path = cache_root() / "pretrained" / f"{name}.safetensors"
 
-    def owned(self, while_waiting: Callable[[], None]) -> AbstractContextManager[None]:
+    def _key(self) -> str:
+        code = code_of(self._run, "offline").model_dump()
+        return digest([self._inputs, code, pretraining_engine(), _libraries()])[:32]
+
+    @contextmanager
+    def owned(self, while_waiting: Callable[[], None]) -> Iterator[None]:
         """Jobs that start together pretrain once: the others wait here, then find the entry."""
-        return exclusive(self.path, "doing this pretraining", while_waiting)
+        with ExitStack() as lock:
+            with suppress(O2OError):  # a cache that cannot be written can still be read
+                lock.enter_context(exclusive(self.path, "doing this pretraining", while_waiting))
+            yield
 
     def read(self) -> Checkpoint | None:
-        if not self.path.exists():
-            return None
         try:
-            return Checkpoint.read(self.path)
-        except Damaged as error:
-            warn(f"{error}, so this pretraining is done again.")
+            return Checkpoint.read(self.path) if self.path.exists() else None
+        except (O2OError, OSError) as error:
+            warn(f"{str(error).rstrip('.')}, so this pretraining is done again.")
             return None
 
     def write(self, pretrained: Checkpoint) -> None:
-        """Not a phase that was resumed with other code or on another kind of device: a miss would differ."""
-        if pretrained.pretraining != self.key:
+        """Only if a miss would give the same.
+
+        It would not if the phase was resumed under another key, or if a function imported a module that had
+        been edited since the phase began.
+        """
+        if not pretrained.pretraining == self.key == self._key():
             return
         try:
             pretrained.write(self.path)
@@ -67,20 +69,9 @@ class Entry:
 
 
 @cache
-def code_version(agent: type) -> str:
-    """A hash of the learning code, and of the files that define a user's agent and its bases."""
-    package = Path(__file__).parents[1]
-    parts = [package / part for part in _LEARNING_CODE]
-    files = [file for part in parts for file in (sorted(part.rglob("*.py")) if part.is_dir() else [part])]
-    code = hashlib.sha256(b"".join(file.read_bytes() for file in files))
-    for base in agent.__mro__:
-        if base.__module__.partition(".")[0] not in ("o2o", "torch", "builtins"):
-            code.update(_source(base))
-    return code.hexdigest()
-
-
-def _source(kind: type) -> bytes:
-    try:
-        return Path(inspect.getfile(kind)).read_bytes()
-    except (OSError, TypeError):  # typed into a notebook: each definition counts as new code
-        return uuid.uuid4().bytes
+def _libraries() -> list[str]:
+    return [
+        found.version
+        for name in ("torch", "gymnasium", "mujoco")
+        for found in metadata.distributions(name=name)
+    ]

@@ -47,13 +47,17 @@ def atomic(path: Path) -> Iterator[Path]:
             scratch.unlink(missing_ok=True)
 
 
+def lock_file(path: Path) -> Path:
+    return path.with_name(f".{path.name}.lock")
+
+
 @contextmanager
 def exclusive(path: Path, doing: str, while_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Hold the right to create `path`, after waiting for any other job that is `doing` so.
 
     The system releases the lock when its process ends, so a killed job blocks nobody.
     """
-    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    lock = FileLock(lock_file(path))
     waited = False
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,7 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)
+SIGNALS = tuple(each for each in signal.Signals if each.name in ("SIGHUP", "SIGINT", "SIGTERM", "SIGUSR2"))
 
 
 class Stopped(BaseException):
@@ -21,9 +21,12 @@ def stop(number: int, _frame: object = None) -> None:
 
 @contextmanager
 def handled_by(handler: Callable[[int, object], None]) -> Iterator[None]:
-    previous = {number: signal.signal(number, handler) for number in SIGNALS}
+    """Under `nohup` a hang-up stays ignored."""
+    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    numbers = [number for number in SIGNALS if not (number == signal.SIGHUP and under_nohup)]
+    previous = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield
     finally:
         for number, old in previous.items():
-            signal.signal(number, old)
+            signal.signal(number, signal.SIG_DFL if old is None else old)

@@ -1,19 +1,22 @@
 """One member's run folder during training: its checkpoints, its metrics and its result."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from o2o.config import RunSettings
 from o2o.errors import O2OError
 from o2o.nn.state import State, under
 from o2o.policies.saved import save_policy
-from o2o.runs import checkpoint
-from o2o.runs.checkpoint import Checkpoint
+from o2o.runs import checkpoint, code, weights
+from o2o.runs.checkpoint import Checkpoint, Totals
 from o2o.runs.folder import Result, RunFolder, Status, finished
 from o2o.runs.wandb_logger import WandbLogger
-from o2o.system.console import warn
+from o2o.runs.weights import Pretraining, Weights
+from o2o.system.console import warn, warn_once
 from o2o.system.files import atomic, writing
 from o2o.training.tasks import Task, sample_states
 
@@ -25,12 +28,15 @@ class Member:
     It raises `O2OError` if going on would mix two datasets or overwrite a trained policy.
     """
 
-    def __init__(self, run: RunSettings, task: Task, folder: RunFolder) -> None:
+    def __init__(self, run: RunSettings, task: Task, folder: RunFolder, named: Weights | None = None) -> None:
         self.run, self.task, self.folder = run, task, folder
+        self.named = named  # the networks that `pretrained=` gives it
         self.key = (run.seed, run.env.name)
         self.reached: dict[str, int] = {}  # for each phase begun, the step of the latest checkpoint
+        self.unlogged: Totals = {}  # of the latest checkpoint
         self._pretraining: str | None = None
         self.long_seeds = False  # a run that the first release began keeps the seeds that its task got then
+        self._phase_with_code: str | None = None  # the phase whose code this process has recorded
         self._wandb = WandbLogger(run, folder.path)
 
         record = folder.record()
@@ -47,11 +53,15 @@ class Member:
             self._check_continuable(saved.data_sha256, saved.step if saved.phase == "online" else 0)
             self.reached = {"offline": run.offline.steps, saved.phase: saved.step}
             self._pretraining, self.long_seeds = saved.pretraining, saved.long_seeds
+            self.unlogged = saved.unlogged
             folder.rewind(saved.metrics)
+            if saved.phase == "online" and not run.online.steps:  # stopped in the warm-up
+                self.reached = {"offline": run.offline.steps}
+                self.save("offline", run.offline.steps, weights.read(folder.path).agent)
         elif was_finished or (folder.path / "policy.safetensors").exists():
             raise O2OError(
                 f"{folder.path} holds a trained policy, but no checkpoint to go on from. "
-                "To train it from the start, move that folder away or choose another out=."
+                "To train it from the start, add rerun=true or choose another out=."
             )
         if was_finished:
             folder.keep_finished()
@@ -61,14 +71,15 @@ class Member:
         if sha256 != now:
             raise O2OError(
                 f"The data has changed since {path} was trained on it (sha256 {str(sha256)[:12]}, "
-                f"now {str(now)[:12]}). Put the old data back, or choose another out=."
+                f"now {str(now)[:12]}). Put the old data back, add rerun=true, or choose another out=."
             )
         if online_step > self.run.online.steps:
             kept = self.folder.kept()
             back = f" online.steps={kept['online_steps']} gives back the finished run." if kept else ""
             raise O2OError(
                 f"{path} has already trained for {online_step:,} online steps, more than "
-                f"online.steps={self.run.online.steps}. Raise online.steps, or choose another out=.{back}"
+                f"online.steps={self.run.online.steps}. Raise online.steps, add rerun=true, or choose "
+                f"another out=.{back}"
             )
 
     def start(self, provenance: dict[str, Any]) -> None:
@@ -87,6 +98,10 @@ class Member:
                     path.replace(path.with_suffix(".damaged"))
         self.folder.write_json(path.name, provenance)
         self.folder.remove("traceback.txt")
+        if not self.reached:
+            self.folder.remove(code.FILE)
+        elif not code.read_code(self.folder.path) and (files := code.code_of(self.run).user):
+            warn_once(f"A run that has no record of its code goes on with today's {', '.join(files)}.")
 
     def pretrain_under(self, key: str) -> None:
         """Mark the coming checkpoints with `key`, their name in the pretraining cache.
@@ -99,13 +114,51 @@ class Member:
         self.folder.append(row)
         self._wandb.log(row)
 
-    def save(self, phase: str, step: int, tensors: State) -> None:
-        sha256, metrics = self.task.data["sha256"], self.folder.metrics()
-        checkpoint.save(
-            self.folder.path,
-            Checkpoint(phase, step, sha256, metrics, tensors, self._pretraining, self.long_seeds),
+    def save(self, phase: str, step: int, tensors: State, unlogged: Totals | None = None) -> None:
+        if phase != self._phase_with_code:
+            self._record_code(phase)
+        sha256, metrics, self.unlogged = self.task.data["sha256"], self.folder.metrics(), unlogged or {}
+        saved = Checkpoint(
+            phase, step, sha256, metrics, tensors, self._pretraining, self.long_seeds, self.unlogged
         )
+        checkpoint.save(self.folder.path, saved)
         self.reached[phase] = step
+
+    def _record_code(self, phase: str) -> None:
+        """Only with a phase's first checkpoint: until then an edit to its code leaves nothing stale."""
+        now = code.code_of(self.run, phase)
+        now.pretrained = self.named.sha256 if self.named else None
+        if earlier := code.read_code(self.folder.path):
+            now.user |= earlier.user
+            now.installed |= earlier.installed
+        self.folder.write_json(code.FILE, now.model_dump())
+        self._phase_with_code = phase
+
+    def lacks_last_row(self, phase: str) -> bool:
+        """Whether its checkpoint ends `phase`, but the row with the last evaluation is still to come."""
+        if self.result or list(self.reached.items())[-1:] != [(phase, getattr(self.run, phase).steps)]:
+            return False
+        is_evaluated = self.run.env.id is not None and self.run.eval.episodes > 0
+        return ("eval/return" if is_evaluated else "step") not in self.folder.last_row_of(phase)
+
+    def save_rows(self) -> None:
+        """Add the rows that were logged since the checkpoint to it."""
+        saved = self.load()
+        self.save(saved.phase, saved.step, saved.tensors, saved.unlogged)
+
+    def keep_pretrained(self) -> None:
+        """Write the networks that `pretrained=` can name, before the online phase changes them."""
+        if self.named:
+            borrowed = self.named.pretraining.model_copy(update={"borrowed": True})
+            replace(self.named, pretraining=borrowed).write(self.folder.path)
+            return
+        scaling, spaces, sha256 = self.task.scaling, self.task.spaces, self.task.data["sha256"]
+        vectors = dict(
+            zip(weights.VECTORS, (scaling.obs_mean, scaling.obs_std, spaces.low, spaces.high), strict=True)
+        )
+        tensors = {name: value for name, value in self.load().tensors.items() if name.startswith("agent.")}
+        tensors |= {name: torch.tensor(vector, dtype=torch.float32) for name, vector in vectors.items()}
+        Weights(Pretraining.of(self.run), tensors, sha256, scaling.reward_scale).write(self.folder.path)
 
     def adopt(self, pretrained: Checkpoint) -> None:
         """Take a cached offline phase, with its metrics, as if it had run here."""

@@ -1,20 +1,22 @@
 """The online phase."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 import torch
 
-from o2o.agents.build import build_agent, build_sampler
+from o2o.agents.build import build_agent
 from o2o.agents.handover import hand_over
 from o2o.config import RunSettings
+from o2o.config.settings import draws_on_dataset
 from o2o.engine.random_streams import BLOCK, Stream
-from o2o.nn.state import State, member_of, restore, stack, under
+from o2o.nn.state import State, restore, stack, under
 from o2o.policies.acting import BatchedPolicy
 from o2o.replay.buffers import as_rows
+from o2o.runs.checkpoint import Totals
 from o2o.system.console import say
 from o2o.training.episodes import EndedEpisodes
-from o2o.training.learner import Learner
 from o2o.training.phase import Phase, Rows
 
 
@@ -31,29 +33,19 @@ class Online(Phase):
     def begin(self) -> None:
         run, engine = self.run, self.context.engine
         capacity = min(run.online.buffer_size, run.online.warmup + run.online.steps)
-        self.replay = self.make_replay(self.context.datasets if run.algo.sampler else None, capacity)
-        self.sampler = build_sampler(run.algo.sampler, self.keys, self.replay)
-        self.learner = Learner(
-            self.agent,
-            self.sampler,
-            self.replay,
-            engine,
-            keys=self.keys,
-            phase=self.name,
-            batch_size=run.online.batch_size or run.batch_size,
-            updates_per_step=run.algo.updates_per_step,
-            done=max(self.step, 0) * run.algo.updates_per_step,
-            timers=self.context.timers,
+        datasets = self.context.datasets if draws_on_dataset(run.algo.sampler) else None
+        self.make_learner(
+            datasets, capacity, run.online.batch_size or run.batch_size, run.algo.updates_per_step
         )
         self.policy = BatchedPolicy(self.agent, self.scalings, engine, 1, explore=True)
         host = torch.device("cpu")
         self.noise = Stream(self.keys, "acting", self.name, [1, self.agent.act_noise_dim], host)
         self.uniform = Stream(self.keys, "warm-up", self.name, [self.agent.act_dim], host, "uniform")
-        self.pool, self.episodes = self.simulators.training, EndedEpisodes(len(self.members))
+        self.pool = self.simulators.training
         self.simulators.on_episode_cut = self.replay.end_episode
 
         if self.step > -run.online.warmup:
-            self._resume([member.load().tensors for member in self.members])
+            self.resume()
             return
         if run.algo.offline and run.offline.steps:
             offline = build_agent(
@@ -64,21 +56,27 @@ class Online(Phase):
                 say(f"Not carried over from pretraining, and starting fresh: {', '.join(fresh)}.")
         self.record(0, [{} for _ in self.members], evaluating=True)
 
-    def _resume(self, saved: list[State]) -> None:
-        restore(self.agent, stack([under("agent", state) for state in saved]))
-        if self.sampler:
-            self.sampler.restore([under("sampler", state) for state in saved])
-        self.replay.restore(saved, self.step + self.run.online.warmup)
+    @cached_property
+    def episodes(self) -> EndedEpisodes:
+        return EndedEpisodes(len(self.members))
+
+    def restore(self) -> list[State]:
+        saved = super().restore()
         for m, state in enumerate(saved):
             self.episodes.restore(m, under("episodes", state))
+        return saved
+
+    def resume(self) -> list[State]:
+        saved = super().resume()
+        self.replay.restore(saved, self.step + self.run.online.warmup)
+        for m, state in enumerate(saved):
             if not self.pool.restore(m, {name: v.numpy() for name, v in under("simulator", state).items()}):
                 self.replay.end_episode(m)
+        return saved
 
     def state(self, m: int) -> State:
-        sampler = member_of(self.sampler, m) if self.sampler else {}
         return {
             **super().state(m),
-            **{f"sampler.{name}": value for name, value in sampler.items()},
             **{f"simulator.{name}": torch.from_numpy(value) for name, value in self.pool.state(m).items()},
             **{f"episodes.{name}": value for name, value in self.episodes.state(m).items()},
             **self.replay.state(m),
@@ -116,5 +114,5 @@ class Online(Phase):
         draws = stream.draws[:, self.replay.added % BLOCK]
         return (2 * draws - 1).numpy if at_random else self.policy.start(obs, draws)
 
-    def training_metrics(self) -> Rows:
-        return [row | self.episodes.take(m) for m, row in enumerate(super().training_metrics())]
+    def take_rows(self, totals: list[Totals]) -> Rows:
+        return [row | self.episodes.take(m) for m, row in enumerate(super().take_rows(totals))]

@@ -8,11 +8,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from o2o.agents.build import build_agent
+from o2o.agents.build import build_agent, build_sampler
 from o2o.config import RunSettings
 from o2o.engine import Engine
-from o2o.nn.state import State, member_of
+from o2o.nn.state import State, member_of, restore, stack, under
 from o2o.replay.buffers import Datasets, Replay
+from o2o.replay.samplers import Sampler
+from o2o.runs.checkpoint import Totals
 from o2o.system.console import progress, say
 from o2o.system.deferred_stop import Stop
 from o2o.training.evaluator import Evaluator
@@ -41,6 +43,8 @@ class Phase:
     name: ClassVar[str]
     simulates: ClassVar[bool]  # whether its steps keep the host and some cores busy with simulators
     learner: Learner
+    replay: Replay
+    sampler: Sampler | None
 
     def __init__(self, context: Context, members: Sequence[Member], step: int) -> None:
         context.timers.switch("start-up", self.name)
@@ -52,6 +56,9 @@ class Phase:
         self.simulators = Simulators(members, engine, self.simulates)
         self.evaluator = Evaluator(self.agent, self.scalings, engine, self.simulators)
         self.agent.to(engine.device)
+        # What the next row's means cover from before the checkpoint. The learner sums up the rest.
+        self._carried = [member.unlogged if self.name in member.reached else {} for member in members]
+        self._mark = step, perf_counter()
 
     @classmethod
     def steps(cls, run: RunSettings) -> tuple[int, int, int]:
@@ -66,16 +73,51 @@ class Phase:
         """Take at least one step, and none past `limit`."""
         raise NotImplementedError
 
+    def make_learner(self, datasets: Datasets | None, capacity: int, batch_size: int, updates: int) -> None:
+        """With its replay and its sampler. It makes `updates` in each step."""
+        engine, which = self.context.engine, [member.task.index for member in self.members]
+        request = self.agent.batch_request()
+        self.replay = Replay(
+            datasets, which, self.scalings, self.agent.act_dim, capacity, engine.device, request
+        )
+        self.sampler = build_sampler(self.run.algo.sampler_of(self.name), self.keys, self.replay)
+        self.learner = Learner(
+            self.agent,
+            self.sampler,
+            self.replay,
+            engine,
+            keys=self.keys,
+            phase=self.name,
+            batch_size=batch_size,
+            updates_per_step=updates,
+            done=max(self.step, 0) * updates,
+            timers=self.context.timers,
+        )
+
     def state(self, m: int) -> State:
         """A copy of what the member's checkpoint holds."""
-        return {f"agent.{name}": value for name, value in member_of(self.agent, m).items()}
+        parts = {"agent": self.agent} | ({"sampler": self.sampler} if self.sampler else {})
+        return {f"{key}.{name}": v for key, part in parts.items() for name, v in member_of(part, m).items()}
+
+    def restore(self) -> list[State]:
+        """Take from the members' checkpoints what a row of metrics depends on, and return them."""
+        saved = [member.load().tensors for member in self.members]
+        restore(self.agent, stack([under("agent", state) for state in saved]))
+        return saved
+
+    def resume(self) -> list[State]:
+        """Take from the members' checkpoints all that training needs, and return them."""
+        saved = self.restore()
+        if self.sampler:
+            self.sampler.restore([under("sampler", state) for state in saved])
+        return saved
 
     def train(self, until: int) -> None:
         run, timers, stop = self.run, self.context.timers, self.context.stop
         first, last, eval_every = self.steps(run)
 
         def due(every: int) -> bool:
-            return self.step > 0 and (self.step % every == 0 or self.step == last)
+            return self.step > 0 and self.step % every == 0
 
         with self.simulators, self.evaluator, progress() as bars:
             self.begin()
@@ -89,7 +131,9 @@ class Phase:
                 timers.switch("logging")
                 bars.update(bar, completed=self.step - first)
                 if due(run.log.every) or due(eval_every):
-                    self.record(self.step, self.training_metrics(), due(eval_every))
+                    self.record(self.step, self.take_rows(self._totals()), due(eval_every))
+                    self.learner.clear_metrics()
+                    self._carried = [{} for _ in self.members]
                 stopping = stop.signal is not None
                 if stopping or self.step == until:
                     timers.switch("evaluation")
@@ -97,20 +141,45 @@ class Phase:
                 if due(run.checkpoint.every) or self.step == until or stopping:
                     timers.switch("saving")
                     states = map(self.state, range(len(self.members)))  # one at a time, unless they must wait
-                    self.evaluator.then(
-                        partial(self._save, self.step, list(states) if self.evaluator.busy else states)
-                    )
+                    held = list(states) if self.evaluator.busy else states
+                    self.evaluator.then(partial(self._save, self.step, held, self._totals()))
                 if stopping:
                     stop.check()
+            if any(member.lacks_last_row(self.name) for member in self.members):
+                self._log_last_row(self._totals())
 
-    def training_metrics(self) -> Rows:
+    def end_at_checkpoint(self) -> None:
+        """For members with no step left: their weights were named, or `online.steps` was lowered."""
+        self.restore()
+        with self.simulators, self.evaluator:
+            self._log_last_row(self._carried)
+
+    def _log_last_row(self, totals: list[Totals]) -> None:
+        """It comes after the last checkpoint, so that it leaves no mark on a run that is extended."""
+        self.record(self.step, self.take_rows(totals), evaluating=True)
+        self.evaluator.finish()
+        self.context.timers.switch("saving")
+        for member in self.members:
+            if member.result is None:
+                member.save_rows()
+
+    def _totals(self) -> list[Totals]:
         self.context.timers.switch("update")  # on a GPU, what is queued ends here
-        means = self.learner.take_metrics()
+        totals = [dict(each) for each in self._carried]
+        for name, (sums, updates) in self.learner.metric_totals().items():
+            for own, more in zip(totals, sums.tolist(), strict=True):
+                total, count = own.get(name, (0.0, 0))
+                own[name] = total + more, count + updates
         self.context.timers.switch("logging")
-        rate = (self.step - self._mark[0]) / (perf_counter() - self._mark[1])
-        self._mark = self.step, perf_counter()
-        rows = [{name: float(mean[m]) for name, mean in means.items()} for m in range(len(self.members))]
-        return [{**row, "time/steps_per_second": rate} for row in rows]
+        return totals
+
+    def take_rows(self, totals: list[Totals]) -> Rows:
+        """Each member's training metrics since its last row."""
+        (step, time), self._mark = self._mark, (self.step, perf_counter())
+        rate = (
+            {"time/steps_per_second": (self.step - step) / (self._mark[1] - time)} if self.step > step else {}
+        )
+        return [{name: total / count for name, (total, count) in each.items()} | rate for each in totals]
 
     def record(self, step: int, rows: Rows, evaluating: bool) -> None:
         if evaluating and self.evaluator.seeds:
@@ -139,19 +208,11 @@ class Phase:
             elif member.result is None:
                 member.log({"phase": self.name, "step": step, **row})
 
-    def _save(self, step: int, states: Iterable[State]) -> None:
+    def _save(self, step: int, states: Iterable[State], unlogged: list[Totals]) -> None:
         self.context.timers.switch("saving")
-        for member, state in zip(self.members, states, strict=True):
+        for member, state, totals in zip(self.members, states, unlogged, strict=True):
             broken = [name for name, value in state.items() if not value.isfinite().all()]
             if member.result is None and broken:  # it must not replace a good checkpoint
                 member.diverged(broken[0], self.name, step)
             elif member.result is None:
-                member.save(self.name, step, state)
-
-    def make_replay(self, datasets: Datasets | None, capacity: int) -> Replay:
-        which, agent, device = (
-            [member.task.index for member in self.members],
-            self.agent,
-            self.context.engine.device,
-        )
-        return Replay(datasets, which, self.scalings, agent.act_dim, capacity, device, agent.batch_request())
+                member.save(self.name, step, state, totals)

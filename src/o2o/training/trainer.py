@@ -1,21 +1,23 @@
 """The one trainer: offline, then online, for every algorithm and for any number of members."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack
 
-from o2o.agents.base import Agent
-from o2o.agents.build import check, resolve
+from o2o.agents.build import check
 from o2o.config import RunSettings
 from o2o.config.identity import group_key
 from o2o.data import sources
 from o2o.engine import Engine, memory
-from o2o.errors import Interrupted, O2OError
+from o2o.errors import O2OError
+from o2o.runs import earlier, named_weights
 from o2o.runs.folder import Result, RunFolder
 from o2o.runs.pretrained import Entry
 from o2o.runs.provenance import provenance
 from o2o.system.console import say
 from o2o.system.deferred_stop import Stop
 from o2o.training import capacity
+from o2o.training.borrowing import fitted_task
+from o2o.training.failures import leaving_tracebacks, recording_failure, refusing_exits
 from o2o.training.groups import split_evenly
 from o2o.training.member import Member
 from o2o.training.offline import Offline
@@ -25,14 +27,15 @@ from o2o.training.tasks import load_tasks
 from o2o.training.timers import Timers
 
 
+@refusing_exits()
 def train(runs: Sequence[RunSettings]) -> list[Result]:
     """Train what is left of each run, as few groups as possible, and return their results in order."""
-    for run in {group_key(run): run for run in runs}.values():
-        capacity.check_agents(run)
-        check(run, members=len(runs))
-        Engine(run.device)
+    check_settings([run for run in runs if not run.pretrained])
+    runs = named_weights.resolve([sources.resolve(run) for run in runs])
+    check_settings([run for run in runs if run.pretrained])
+    earlier.check(runs)
     groups: dict[str, dict[int, RunSettings]] = {}
-    for i, run in enumerate(map(sources.resolve, runs)):
+    for i, run in enumerate(runs):
         groups.setdefault(group_key(run), {})[i] = run
     # Every group is sized first, so that a run which cannot fit is refused before any other trains.
     caps = [_largest_group(list(group.values())) for group in groups.values()]
@@ -48,8 +51,23 @@ def train(runs: Sequence[RunSettings]) -> list[Result]:
     return [results[i] for i in range(len(runs))]
 
 
+def check_settings(runs: Sequence[RunSettings]) -> None:
+    for run in {group_key(run): run for run in runs}.values():
+        try:
+            capacity.check_agents(run)
+            check(run, members=len(runs))
+        except O2OError as error:
+            if run.pretrained is None:
+                raise
+            hidden = (run.algo.offline or {}).get("hidden")
+            raise O2OError(
+                f"{error} Here algo.offline is that of pretrained={run.pretrained}, with hidden={hidden}."
+            ) from error
+        Engine(run.device)
+
+
 def _largest_group(runs: list[RunSettings]) -> int:
-    with _leaving_tracebacks(runs):
+    with leaving_tracebacks(runs):
         return capacity.largest_group(runs, runs[0].device)
 
 
@@ -59,17 +77,26 @@ def _train_group(runs: list[RunSettings]) -> list[Result]:
     # Torch's threads spin while they wait for each other, so one busy core beside them stalls them all.
     threads = 1 if run.threads == "auto" else run.threads
     with ExitStack() as stack:
-        with _leaving_tracebacks(runs):
+        with leaving_tracebacks(runs):
             tasks, datasets = load_tasks(runs, engine.device)
+        found = list(named_weights.find(runs))
+        tasks = [
+            fitted_task(run, task, *named) if named else task
+            for run, task, named in zip(runs, tasks, found, strict=True)
+        ]
+        runs = earlier.set_aside(runs)  # only now that no bad input can end the command
         folders = [stack.enter_context(RunFolder(run)) for run in runs]
-        members = [Member(*parts) for parts in zip(runs, tasks, folders, strict=True)]
+        members = [
+            Member(run, task, folder, named[1] if named else None)
+            for run, task, folder, named in zip(runs, tasks, folders, found, strict=True)
+        ]
         todo = _alive(members)
         if len(todo) < len(members):
             say(f"Already finished: {len(members) - len(todo)} of {len(members)} runs.")
         if todo:
             context = Context(run, engine, datasets, timers, stack.enter_context(Stop()))
             stack.enter_context(engine.session(threads, run.precision))
-            stack.enter_context(_recording_failure(todo))
+            stack.enter_context(recording_failure(todo))
             made_with = provenance(device=engine.describe(), threads=threads, members=len(todo))
             for member in todo:
                 member.start(made_with)
@@ -81,15 +108,24 @@ def _captures(run: RunSettings) -> bool:
     """On a CPU, where little is at stake, a user's class is not taken to be safe to replay."""
     if run.capture != "auto":
         return run.capture
-    nodes = filter(None, (run.algo.offline, run.algo.online, run.algo.sampler))
+    nodes = filter(None, (run.algo.offline, run.algo.online, run.algo.sampler, run.algo.offline_sampler))
     return Engine(run.device).on_gpu or all(node["_target_"].startswith("o2o.") for node in nodes)
 
 
 def _train_members(context: Context, members: list[Member]) -> None:
     run = context.run
-    _pretrain(context, [member for member in members if member.reached.get("offline", 0) < run.offline.steps])
+    if run.offline.steps:
+        behind = [member for member in members if member.reached.get("offline", 0) < run.offline.steps]
+        _pretrain(context, [member for member in behind if not member.named])
+        for member in behind:
+            if member.named:
+                member.save("offline", run.offline.steps, member.named.agent)
+        _catch_up(Offline, context, members)
+        for member in _alive(members):
+            if "online" not in member.reached:
+                member.keep_pretrained()
     if run.online.steps:
-        _catch_up(Online, context, members, -run.online.warmup, run.online.steps)
+        _catch_up(Online, context, members)
     context.timers.switch("saving")
     for member in _alive(members):
         member.folder.write_json("timings.json", context.timers.seconds)
@@ -97,11 +133,8 @@ def _train_members(context: Context, members: list[Member]) -> None:
 
 
 def _pretrain(context: Context, members: list[Member]) -> None:
-    if not members or context.run.algo.offline is None:
-        return
-    agent, _ = resolve(context.run.algo.offline, Agent, "algo.offline")
     device = context.engine.device.type
-    entries = {member: Entry(member.run, member.task.data["sha256"], agent, device) for member in members}
+    entries = {member: Entry(member.run, member.task.data["sha256"], device) for member in members}
     with ExitStack() as locks:
         # In one order for every job, so that no two wait for each other.
         for _, entry in sorted({entry.path: entry for entry in entries.values()}.items()):
@@ -115,13 +148,14 @@ def _pretrain(context: Context, members: list[Member]) -> None:
                 missing.append(member)
         if len(missing) < len(members):
             say(f"Pretraining taken from the cache: {len(members) - len(missing)} of {len(members)} runs.")
-        _catch_up(Offline, context, missing, 0, context.run.offline.steps)
+        _catch_up(Offline, context, missing)
         for member in _alive(missing):
             entries[member].write(member.load())
 
 
-def _catch_up(phase: type[Phase], context: Context, members: list[Member], first: int, last: int) -> None:
-    """Train to `last`. Members that resume from different steps join up: those behind go first."""
+def _catch_up(phase: type[Phase], context: Context, members: list[Member]) -> None:
+    """Train to the phase's end. Members that resume from different steps join up: those behind go first."""
+    first, last, _ = phase.steps(context.run)
 
     def step(member: Member) -> int:
         return member.reached.get(phase.name, first)
@@ -132,40 +166,9 @@ def _catch_up(phase: type[Phase], context: Context, members: list[Member], first
         if start > first:
             say(f"Resuming the {phase.name} phase from step {start:,}.")
         phase(context, [member for member in behind if step(member) == start], start).train(until)
+    if lacking := [member for member in members if member.lacks_last_row(phase.name)]:
+        phase(context, lacking, last).end_at_checkpoint()
 
 
 def _alive(members: list[Member]) -> list[Member]:
     return [member for member in members if member.result is None]
-
-
-@contextmanager
-def _recording_failure(members: list[Member]) -> Iterator[None]:
-    """Say in each unfinished member's folder how it ended, as far as the disk still allows."""
-    try:
-        yield
-    except (Interrupted, KeyboardInterrupt):
-        for member in _alive(members):
-            with suppress(O2OError):
-                member.end("interrupted")
-        raise
-    except Exception as error:
-        cause = str(error) if isinstance(error, O2OError) else f"{type(error).__name__}: {error}"
-        for member in _alive(members):
-            with suppress(O2OError):
-                member.folder.add_traceback(error)
-                member.end("failed", cause)
-        raise
-
-
-@contextmanager
-def _leaving_tracebacks(runs: list[RunSettings]) -> Iterator[None]:
-    """For a crash before training. Bad input has its message, and leaves no folder behind."""
-    try:
-        yield
-    except O2OError:
-        raise
-    except Exception as error:
-        for run in runs:
-            with suppress(O2OError), RunFolder(run) as folder:
-                folder.add_traceback(error)
-        raise
