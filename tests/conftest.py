@@ -1,11 +1,15 @@
 """Every test runs with no network, its own caches and one thread."""
 
 import gc
+import io
 import os
+import pickle
+from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from omegaconf import OmegaConf
 
 os.environ["O2O_OFFLINE"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -20,6 +24,27 @@ def pytest_collection_finish():
     """Every capture collects garbage first, which is slow while it has to walk all the imported modules."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def yaml_is_parsed_once():
+    """Hydra parses some sixteen files for each config. They are known by their text, so edits are seen."""
+    load = OmegaConf.load
+
+    @cache
+    def parsed(text, name):
+        file = io.StringIO(text)
+        file.name = name  # for YAML's error messages
+        return pickle.dumps(load(file))  # which is quicker to copy from than the config itself
+
+    def load_once(file):
+        if not isinstance(file, io.TextIOBase):
+            return load(file)
+        return pickle.loads(parsed(file.read(), getattr(file, "name", "<file>")))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(OmegaConf, "load", staticmethod(load_once))
+        yield
 
 
 @pytest.fixture(autouse=True)

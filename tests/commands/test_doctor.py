@@ -9,7 +9,7 @@ import pytest
 import o2o.bench
 from o2o import cli
 from o2o.agents import TD3
-from o2o.bench import table4, trials
+from o2o.bench import interleaved, table4, trials
 from o2o.commands import doctor
 from o2o.envs import recorded_steps
 from o2o.errors import O2OError
@@ -29,11 +29,15 @@ def command(tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.slow
-def test_a_healthy_machine_passes_and_nothing_is_left_behind(command, tmp_path):
+def test_a_healthy_machine_passes_and_nothing_is_left_behind(command, tmp_path, monkeypatch):
+    algos, envs, seeds = table4.sweep_axes()
+    monkeypatch.setattr(table4, "sweep_axes", lambda: (algos[:1], envs, seeds))
+    monkeypatch.setattr(trials, "_BRIEF", (*trials._BRIEF, "algo.offline.hidden=[16,16]"))
+    monkeypatch.setattr(o2o.bench, "interleaved", lambda contenders, _: interleaved(contenders, seconds=0))
     code, out, err = command("doctor", "--device", "cpu")
     assert (code, err) == (0, "") and out.endswith("Every check passed.\n"), out
-    assert f"mujoco {metadata.version('mujoco')}" in out and out.count("largest difference 0\n") == 4
-    assert "An estimate for its 180 runs" in out
+    assert f"mujoco {metadata.version('mujoco')}" in out and out.count("largest difference 0\n") == 1
+    assert "An estimate for its 45 runs" in out
     assert sorted(re.findall(r"(\w+)-D4RL-v0 \d+ µs", out)) == ["HalfCheetah", "Hopper", "Walker2d"]
     assert not list(tmp_path.iterdir())
 
@@ -54,7 +58,7 @@ def test_failed_checks_are_reported_and_the_others_still_run(command, monkeypatc
 
 @pytest.mark.slow
 def test_a_graph_that_keeps_a_stale_python_value_fails_the_comparison(monkeypatch):
-    how = "algo=td3_bc", "device=cuda", "algo.offline.hidden=[8]"
+    how = "algo=td3_bc", "device=cuda", "algo.offline.hidden=[8]", "offline.steps=1", "online.steps=12"
     with pretended_gpu() as gpu:
         assert trials.captured_difference(*how) == 0 and gpu.counts["replays"]
 
@@ -80,7 +84,9 @@ def test_table4_is_scaled_from_its_groups_and_all_three_simulators(monkeypatch):
     monkeypatch.setattr(table4, "_simulator_seconds", lambda task: step[re.search(r"/(\w+)-", task.id)[1]])
     monkeypatch.setattr(table4, "usable_cores", lambda on_gpu: 16)
     monkeypatch.setattr(o2o.engine.device, "gpu_count", lambda: 1)
-    seconds = table4.estimate("cuda", "float32").seconds
+    estimate = table4.estimate("cuda", "float32")
+    seconds = estimate.seconds
+    assert estimate.runs == 180
     assert sorted(timed) == [(15, ["hopper"])] * 4 + [(30, ["halfcheetah", "walker2d"])] * 4
     assert seconds["offline"] == pytest.approx(6 * 1e6 * 1e-3)  # PEX takes IQL's pretraining
     assert seconds["online"] == pytest.approx(4 * (250_000 + 255_000) * 2e-3)  # two algorithms warm up

@@ -2,7 +2,10 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from o2o.config import compose
 from o2o.engine import Engine, tape
+from o2o.engine.capture import Taped
+from o2o.testing.rig import Rig
 from tests.training import tiny
 
 CALLS = 30
@@ -80,26 +83,43 @@ def test_temporaries_share_buffers():
     assert {size: len(buffers) for size, buffers in scratch.items()} == {400: 2}
 
 
+@pytest.fixture
+def taped_updates(monkeypatch):
+    """The tapes that were compiled for replay and hold a step of Adam."""
+    tapes, compile_ = [], tape.Tape.compile
+
+    def noting(self):
+        if any("adam" in str(call[0]) for call in self.calls):
+            tapes.append(self)
+        return compile_(self)
+
+    monkeypatch.setattr(tape.Tape, "compile", noting)
+    return tapes
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("algo", tiny.ALGOS)
-def test_a_taped_run_has_the_bits_of_an_eager_one(tmp_path, monkeypatch, algo):
-    tapes, compile_ = [], tape.Tape.compile
-    monkeypatch.setattr(tape.Tape, "compile", lambda self: tapes.append(self) or compile_(self))
+def test_every_tick_of_an_agent_is_taped_and_has_the_bits_of_an_eager_one(tmp_path, taped_updates, algo):
+    (run,) = compose.members(compose.compose(tiny.overrides(tmp_path, algo=algo)))
+    outcomes = []
+    for capture in (False, True):
+        assert not taped_updates
+        rig = Rig(run, "online", [0, 1], engine=Engine(capture=capture))
+        rig.train((Taped.WARM_UP_CALLS + 4) * rig.agent.period)  # two recordings and two replays
+        outcomes.append(rig.outcome())
+    torch.testing.assert_close(*outcomes, rtol=0, atol=0)
+    assert len(taped_updates) == rig.agent.period
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("algo", "ticks"), [("drb_tdc", 4), ("pex", 2)])
+def test_a_taped_run_has_the_bits_of_an_eager_one(tmp_path, monkeypatch, taped_updates, algo, ticks):
     folders = []
     for capture in ("false", "auto"):
-        assert not tapes
+        assert not taped_updates
         monkeypatch.setenv("O2O_CACHE", str(tmp_path / f"{capture} cache"))
-        folders += [
-            tiny.train(tmp_path, f"capture={capture}", "seed=[0,1]", algo=algo, out=f"is {capture}")[1].folder
-        ]
+        settings = f"capture={capture}", "seed=[0,1]", "algo.updates_per_step=1"
+        folders.append(tiny.train(tmp_path, *settings, algo=algo, out=f"is {capture}")[1].folder)
     tiny.assert_same_state(*folders)
     assert tiny.rows(folders[0]) == tiny.rows(folders[1])
-    updates = [one for one in tapes if any("adam" in str(call[0]) for call in one.calls)]
-    assert len(updates) == {
-        "drb_tdc": 4,
-        "drb_tdc_ensemble": 4,
-        "td3_bc": 4,
-        "rlpd": 3,
-        "sac": 1,
-        "ddpg": 1,
-    }.get(algo, 2)
+    assert len(taped_updates) == ticks  # of both phases

@@ -50,7 +50,7 @@ def train(root, *more, **options):
 
 
 def test_an_agent_gets_its_columns_and_hears_of_every_episode(tmp_path):
-    folder = train(tmp_path)
+    folder = train(tmp_path, "algo.updates_per_step=1")
     state = tiny.tensors(folder)
     assert {row["train/to_go"] for row in tiny.rows(folder) if row["phase"] == "offline"} == {2 * 1.75}
     next_actions, to_go, finished = state["online_extras"].T
@@ -66,7 +66,8 @@ def test_an_agent_gets_its_columns_and_hears_of_every_episode(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_a_captured_run_extended_in_mid_episode_equals_an_unbroken_eager_one(tmp_path, monkeypatch, device):
-    longer = "online.steps=230", "algo.updates_per_step=1"  # past the first block of 256 priorities
+    # The extension stores rows 255 to 274, and so passes the first block of 256 priorities.
+    longer = "offline.steps=4", "online.warmup=204", "online.steps=40", "algo.updates_per_step=1"
     unbroken = train(tmp_path, *longer)
     monkeypatch.setenv("O2O_CACHE", str(tmp_path / "another cache"))
     with pretended_gpu() if device == "cuda" else nullcontext():

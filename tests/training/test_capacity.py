@@ -82,9 +82,10 @@ def test_a_sweep_is_refused_before_its_first_job(tmp_path, laptop, capsys, large
 
 @pytest.mark.slow
 def test_a_split_group_gives_the_results_of_the_whole(tmp_path, monkeypatch, capsys):
-    whole = tiny.train(tmp_path, "seed=[0,1,2]", algo="td3", out="whole")
+    group = "seed=[0,1,2]", "online.steps=6"
+    whole = tiny.train(tmp_path, *group, algo="td3", out="whole")
     monkeypatch.setattr(resources, "spare_files", lambda: 6)
-    split = tiny.train(tmp_path, "seed=[0,1,2]", algo="td3", out="split")
+    split = tiny.train(tmp_path, *group, algo="td3", out="split")
     assert (group_sizes(whole), group_sizes(split)) == ([3, 3, 3], [1, 2, 2])
     assert "they train in 2 groups" in capsys.readouterr().err
     for one, other in zip(whole, split, strict=True):
@@ -124,8 +125,8 @@ class Curious(TD3):
 
 def test_an_agent_that_cannot_be_measured_still_trains(tmp_path):
     constant.cache_clear()
-    (own,) = tiny.train(tmp_path, f"algo.online._target_={__name__}:Curious", algo="td3")
-    assert own.final_return == tiny.train(tmp_path, algo="td3")[0].final_return
+    (own,) = tiny.train(tmp_path, f"algo.online._target_={__name__}:Curious", "online.steps=4", algo="td3")
+    assert own.final_return == tiny.train(tmp_path, "online.steps=4", algo="td3")[0].final_return
 
 
 @linux
@@ -143,13 +144,16 @@ BRIEF = ["offline.steps=1", "online.steps=1", "online.warmup=1", "env.max_episod
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "limit", "seeds", "episodes"),
-    [(resource.RLIMIT_NOFILE, 1024, 600, 1), (resource.RLIMIT_AS, 6 * 10**9, 200, 10)],
+    # A run holds two files open, and a simulator reserves over 10 MB, so neither would fit in one group.
+    [(resource.RLIMIT_NOFILE, 64, 40, 1), (resource.RLIMIT_AS, 6 * 10**9, 12, 50)],
     ids=["files", "addresses"],
 )
-def test_hundreds_of_hopper_seeds_finish_under_the_systems_limits(tmp_path, kind, limit, seeds, episodes):
+def test_more_hopper_seeds_than_the_systems_limits_hold_at_once_all_finish(
+    tmp_path, kind, limit, seeds, episodes
+):
     more = *BRIEF, f"eval.episodes={episodes}", f"seed={list(range(seeds))}"
     done = limited(kind, limit, *tiny.overrides(tmp_path, *more), cwd=tmp_path)
-    assert done.returncode == 0, done.stderr[-2000:]
+    assert done.returncode == 0 and "do not fit this machine at once" in done.stderr, done.stderr[-2000:]
     statuses = [json.loads(path.read_text())["status"] for path in tmp_path.glob("runs/*/result.json")]
     assert statuses == ["finished"] * seeds
 
