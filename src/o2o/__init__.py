@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from o2o.system import imports  # noqa: F401  # isort: skip  (it notes the source of every later import)
+
 from o2o import moved  # noqa: F401  (importing it makes the old import paths resolve)
 from o2o.errors import O2OError
 

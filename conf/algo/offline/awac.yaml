@@ -1,5 +1,9 @@
 # @package algo
 # AWAC with CORL's settings: docs/awac.md.
+defaults:
+  - _self_
+  - optional /suite/awac@_here_: ${suite}
+
 pair: { offline: awac }
 normalize: true
 reward_scale: 1.0

@@ -1,5 +1,9 @@
 # @package algo
 # IQL with its authors' locomotion settings: docs/iql.md.
+defaults:
+  - _self_
+  - optional /suite/iql@_here_: ${suite}
+
 pair: { offline: iql }
 normalize: false
 reward_scale: return_range

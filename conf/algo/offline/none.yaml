@@ -1,5 +1,9 @@
 # @package algo
 # No pretraining. These are the settings that the online phase would otherwise follow.
+defaults:
+  - _self_
+  - optional /suite/from_scratch@_here_: ${suite}
+
 pair: { offline: none }
 normalize: false
 reward_scale: 1.0

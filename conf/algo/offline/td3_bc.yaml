@@ -1,5 +1,9 @@
 # @package algo
 # TD3+BC: docs/td3.md.
+defaults:
+  - _self_
+  - optional /suite/td3_bc@_here_: ${suite}
+
 pair: { offline: td3_bc }
 normalize: true
 reward_scale: 1.0

@@ -3,6 +3,7 @@
 defaults:
   - sac
   - _self_
+  - optional /suite/rlpd@_here_: ${suite}
   - override /algo/sampler@_global_.algo.sampler: mix
 
 name: rlpd

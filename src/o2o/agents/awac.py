@@ -25,8 +25,10 @@ class AWAC(Agent):
 
     def __init__(self, spec: Spec, cfg: Settings) -> None:
         super().__init__(spec, cfg)
-        self.actor = GaussianPolicy(spec, cfg.hidden, tanh_mean=cfg.tanh_mean, min_log_std=-20)
-        self.critic = Critic(spec, cfg.hidden, cfg.critics, cfg.layer_norm)
+        self.actor = GaussianPolicy(
+            spec, cfg.hidden, layer_norm=cfg.actor_layer_norm, tanh_mean=cfg.tanh_mean, min_log_std=-20
+        )
+        self.critic = Critic(spec, cfg.critic_widths, cfg.critics, cfg.layer_norm)
         self.target_critic = target_of(self.critic)
         self.actor_adam = Adam(self.actor, cfg.actor_lr)
         self.critic_adam = Adam(self.critic, cfg.critic_lr)

@@ -1,13 +1,14 @@
 """What the trainer asks of an agent."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 from torch import Tensor, nn
 
 from o2o import config
 from o2o.agents.handover import Pretrained, take_over
+from o2o.config import Hidden
 from o2o.errors import O2OError
 from o2o.nn import Spec
 from o2o.nn.state import restore
@@ -17,7 +18,6 @@ from o2o.replay.extras import BatchRequest
 Noise = Mapping[str, Tensor]  # standard normal draws, `[M, *shape]` for each entry of `noise_shapes`
 Metrics = dict[str, Tensor]  # `[M]` each; a name without "/" is logged under "train/"
 
-Hidden = Annotated[list[Annotated[config.Integer, Field(ge=1, le=8192)]], Field(min_length=1, max_length=32)]
 EnsembleSize = Annotated[config.Integer, Field(ge=1, le=1000)]
 Period = Annotated[config.Integer, Field(ge=1, le=1000)]
 
@@ -28,7 +28,7 @@ class ActorCriticSettings(config.Settings):
     Attributes:
         hidden: The widths of the hidden layers, in every network.
         critics: The number of Q networks.
-        layer_norm: Whether the critics have LayerNorm.
+        layer_norm: Whether the critics have LayerNorm before each activation, or `after` it.
         actor_lr, critic_lr: Adam's learning rates.
         discount: γ.
         tau: The share by which a target moves towards its network in one Polyak step.
@@ -36,7 +36,7 @@ class ActorCriticSettings(config.Settings):
 
     hidden: Hidden
     critics: EnsembleSize
-    layer_norm: bool
+    layer_norm: bool | Literal["after"]
     actor_lr: config.Positive
     critic_lr: config.Positive
     discount: config.Fraction
@@ -45,9 +45,15 @@ class ActorCriticSettings(config.Settings):
 
 class ShippedSettings(ActorCriticSettings):
     tanh_mean: bool = True  # whether the actor's mean goes through a tanh, or is clipped
+    actor_layer_norm: bool = False
+    critic_hidden: Hidden | None = None  # None: as `hidden`
 
-    # The online actor must squash as the offline one did, to start by acting like it.
-    follows_defaults = frozenset({"tanh_mean"})
+    # The online networks must have the offline ones' form, to take over from them.
+    follows_defaults = frozenset({"tanh_mean", "actor_layer_norm", "critic_hidden"})
+
+    @property
+    def critic_widths(self) -> list[int]:
+        return self.critic_hidden or self.hidden
 
 
 class Agent(nn.Module):
@@ -69,6 +75,7 @@ class Agent(nn.Module):
     samples_in_evaluation = False  # whether `act` uses its noise when it does not explore
     evaluated_actor = "actor"  # the submodule that an online agent's actor starts from
     extras: tuple[str, ...] = ()  # further columns of its batches: see the properties of `Batch`
+    last_reward_repeats = False  # whether `returns_to_go` repeats it for ever, past a time limit
     path_length = 1  # above 1, `update` is given a `PathBatch`
 
     def __init__(self, spec: Spec, cfg: Any) -> None:
@@ -115,7 +122,8 @@ class Agent(nn.Module):
         if "returns_to_go" in self.extras and not hasattr(self.cfg, "discount"):
             raise O2OError(f"{type(self).__name__} asks for returns_to_go, so its Settings need a discount.")
         extras = (self.extras,) if isinstance(self.extras, str) else tuple(self.extras)
-        return BatchRequest(extras, getattr(self.cfg, "discount", 1.0), self.path_length)
+        discount = getattr(self.cfg, "discount", 1.0)
+        return BatchRequest(extras, discount, self.path_length, self.last_reward_repeats)
 
 
 def bellman_target(batch: Batch, discount: float, next_value: Tensor) -> Tensor:

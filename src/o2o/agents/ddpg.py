@@ -21,8 +21,10 @@ class DDPG(Agent):
 
     def __init__(self, spec: Spec, cfg: Settings) -> None:
         super().__init__(spec, cfg)
-        self.actor = DeterministicPolicy(spec, cfg.hidden, tanh_mean=cfg.tanh_mean)
-        self.critic = Critic(spec, cfg.hidden, cfg.critics, cfg.layer_norm)
+        self.actor = DeterministicPolicy(
+            spec, cfg.hidden, layer_norm=cfg.actor_layer_norm, tanh_mean=cfg.tanh_mean
+        )
+        self.critic = Critic(spec, cfg.critic_widths, cfg.critics, cfg.layer_norm)
         self.target_actor, self.target_critic = target_of(self.actor), target_of(self.critic)
         self.actor_adam, self.critic_adam = Adam(self.actor, cfg.actor_lr), Adam(self.critic, cfg.critic_lr)
 

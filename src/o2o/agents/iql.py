@@ -27,10 +27,15 @@ class IQL(Agent):
     def __init__(self, spec: Spec, cfg: Settings) -> None:
         super().__init__(spec, cfg)
         self.actor = GaussianPolicy(
-            spec, cfg.hidden, tanh_mean=cfg.tanh_mean, min_log_std=-5, init="orthogonal"
+            spec,
+            cfg.hidden,
+            layer_norm=cfg.actor_layer_norm,
+            tanh_mean=cfg.tanh_mean,
+            min_log_std=-5,
+            init="orthogonal",
         )
-        self.critic = Critic(spec, cfg.hidden, cfg.critics, cfg.layer_norm, init="orthogonal")
-        self.value = Value(spec, cfg.hidden, cfg.layer_norm, init="orthogonal")
+        self.critic = Critic(spec, cfg.critic_widths, cfg.critics, cfg.layer_norm, init="orthogonal")
+        self.value = Value(spec, cfg.critic_widths, cfg.layer_norm, init="orthogonal")
         self.target_critic = target_of(self.critic)
         self.actor_adam = Adam(self.actor, cfg.actor_lr)
         self.critic_adam = Adam(self.critic, cfg.critic_lr)

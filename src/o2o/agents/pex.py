@@ -30,7 +30,14 @@ class PEX(IQL):
         self.act_noise_dim = spec.act_dim + 1  # the last draw makes the choice
         self.offline_actor = self.actor.requires_grad_(False)
         tanh_mean = cfg.tanh_mean or cfg.new_policy == "random"
-        self.actor = GaussianPolicy(spec, cfg.hidden, tanh_mean=tanh_mean, min_log_std=-5, init="xavier")
+        self.actor = GaussianPolicy(
+            spec,
+            cfg.hidden,
+            layer_norm=cfg.actor_layer_norm,
+            tanh_mean=tanh_mean,
+            min_log_std=-5,
+            init="xavier",
+        )
         self.actor_adam = Adam(self.actor, cfg.actor_lr)
 
     def load_pretrained(self, state: Mapping[str, Tensor]) -> None:

@@ -19,7 +19,9 @@ from o2o.agents.base import (
 )
 from o2o.config import Positive, Real
 from o2o.nn import Adam, Critic, Spec, SquashedGaussianPolicy, Vector, polyak, target_of
+from o2o.nn.layers import tiled
 from o2o.nn.mlp import Init
+from o2o.nn.policies import Spread
 from o2o.replay.batch import Batch
 
 
@@ -35,6 +37,11 @@ class SAC(Agent):
         temperature_lr: Positive
         temperature_gradient: Literal["log_alpha", "alpha"]  # the factor g in the temperature's loss
         entropy_per_dim: Real  # the target entropy H, divided by the number of actions
+        spread: Spread = "network"
+        backup_entropy: bool = True  # whether the target has the entropy term
+        backup_actions: Period = 1  # the target takes the best of this many next actions
+
+        follows_defaults = ShippedSettings.follows_defaults | {"spread"}
 
         @model_validator(mode="after")
         def _enough_critics(self) -> Self:
@@ -49,8 +56,15 @@ class SAC(Agent):
     def __init__(self, spec: Spec, cfg: Settings) -> None:
         super().__init__(spec, cfg)
         self.period = cfg.actor_every
-        self.actor = SquashedGaussianPolicy(spec, cfg.hidden, cfg.init, tanh_mean=cfg.tanh_mean)
-        self.critic = Critic(spec, cfg.hidden, cfg.critics, cfg.layer_norm, cfg.init)
+        self.actor = SquashedGaussianPolicy(
+            spec,
+            cfg.hidden,
+            cfg.init,
+            tanh_mean=cfg.tanh_mean,
+            layer_norm=cfg.actor_layer_norm,
+            spread=cfg.spread,
+        )
+        self.critic = Critic(spec, cfg.critic_widths, cfg.critics, cfg.layer_norm, cfg.init)
         self.log_alpha = Vector(spec, 1, math.log(cfg.temperature))
         self.target_critic = target_of(self.critic)
         self.actor_adam = Adam(self.actor, cfg.actor_lr)
@@ -58,37 +72,55 @@ class SAC(Agent):
         self.alpha_adam = Adam(self.log_alpha, cfg.temperature_lr)
 
     def noise_shapes(self, batch_size: int) -> dict[str, tuple[int, ...]]:
-        actions = (batch_size, self.act_dim)
-        return {"target": actions, "actor": actions, "subset": (self.cfg.critics,)}
+        return {
+            "target": (self.cfg.backup_actions * batch_size, self.act_dim),
+            "actor": (batch_size, self.act_dim),
+            "subset": (self.cfg.critics,),
+        }
 
     def update(self, batch: Batch, noise: Noise, tick: int) -> Metrics:
         alpha = self.log_alpha().detach().exp()  # [M, 1]
         loss, metrics = self.critic_loss(batch, noise, alpha)
         self.critic_adam.step(loss)
         if tick == self.period - 1:
-            loss, entropy = self.actor_loss(batch, noise, alpha)
-            self.actor_adam.step(loss)
-            self.alpha_adam.step(self.temperature_loss(entropy))
-            metrics |= {"actor_loss": loss, "energy": -loss, "entropy": entropy, "alpha": alpha[:, 0]}
+            metrics |= self.step_actor(*self.actor_loss(batch, noise, alpha), alpha)
         polyak(self.target_critic, self.critic, self.cfg.tau)
         return metrics
 
+    def step_actor(self, loss: Tensor, entropy: Tensor, alpha: Tensor) -> Metrics:
+        """One step for the actor, and one for the temperature."""
+        self.actor_adam.step(loss)
+        self.alpha_adam.step(self.temperature_loss(entropy))
+        return {"actor_loss": loss, "energy": -loss, "entropy": entropy, "alpha": alpha[:, 0]}
+
     def critic_loss(self, batch: Batch, noise: Noise, alpha: Tensor) -> tuple[Tensor, Metrics]:
-        cfg = self.cfg
         with torch.no_grad():
-            next_actions, log_prob = self.actor.sample(batch.next_obs, noise["target"])
-            next_q = self.target_critic.subset(
-                batch.next_obs, next_actions, cfg.target_critics, noise["subset"]
-            )
-            y = bellman_target(batch, cfg.discount, next_q.amin(1) - alpha * log_prob)
+            y = self.backup(batch, *self.actor.sample(batch.next_obs, noise["target"]), noise, alpha)
         q = self.critic(batch.obs, batch.actions)
         loss = bellman_error(q, y, batch)
         return loss, {"critic_loss": loss, "q": q.detach().mean((1, 2))}
 
+    def backup(self, batch: Batch, actions: Tensor, log_prob: Tensor, noise: Noise, alpha: Tensor) -> Tensor:
+        """The target y, from `backup_actions` samples of the policy in each next state."""
+        cfg = self.cfg
+        value = self.target_values(tiled(batch.next_obs, actions.shape[1]), actions, noise).amin(1)
+        if cfg.backup_entropy:
+            value = value - alpha * log_prob
+        if cfg.backup_actions > 1:
+            value = value.unflatten(1, (cfg.backup_actions, -1)).amax(1)
+        return bellman_target(batch, cfg.discount, value)
+
+    def target_values(self, obs: Tensor, actions: Tensor, noise: Noise) -> Tensor:
+        return self.target_critic.subset(obs, actions, self.cfg.target_critics, noise["subset"])
+
     def actor_loss(self, batch: Batch, noise: Noise, alpha: Tensor) -> tuple[Tensor, Tensor]:
         """The loss, and the policy's entropy."""
-        actions, log_prob = self.actor.sample(batch.obs, noise["actor"])
-        q = self.critic.frozen(batch.obs, actions)
+        return self.loss_of_samples(batch.obs, *self.actor.sample(batch.obs, noise["actor"]), alpha)
+
+    def loss_of_samples(
+        self, obs: Tensor, actions: Tensor, log_prob: Tensor, alpha: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        q = self.critic.frozen(obs, actions)
         value = q.amin(1) if self.cfg.actor_value == "min" else q.mean(1)
         return (alpha * log_prob - value).mean(1), -log_prob.detach().mean(1)
 

@@ -1,6 +1,6 @@
 """TD3 (Fujimoto, van Hoof and Meger, 2018)."""
 
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from pydantic import model_validator
@@ -45,8 +45,10 @@ class TD3(Agent):
     def __init__(self, spec: Spec, cfg: Settings) -> None:
         super().__init__(spec, cfg)
         self.period = cfg.actor_every
-        self.actor = DeterministicPolicy(spec, cfg.hidden, tanh_mean=cfg.tanh_mean)
-        self.critic = Critic(spec, cfg.hidden, cfg.critics, cfg.layer_norm)
+        self.actor = DeterministicPolicy(
+            spec, cfg.hidden, layer_norm=cfg.actor_layer_norm, tanh_mean=cfg.tanh_mean
+        )
+        self.critic = Critic(spec, cfg.critic_widths, cfg.critics, cfg.layer_norm)
         self.target_actor = target_of(self.actor)
         self.target_critic = target_of(self.critic)
         self.actor_adam = Adam(self.actor, cfg.actor_lr)
@@ -69,18 +71,15 @@ class TD3(Agent):
     def critic_loss(self, batch: Batch, noise: Noise) -> tuple[Tensor, Metrics]:
         cfg = self.cfg
         with torch.no_grad():
-            bound = cfg.target_noise_clip / (cfg.target_noise or 1)  # in standard deviations
-            smoothing = noise["target"].clamp(-bound, bound)
-            next_actions = (
-                self.target_actor(batch.next_obs).add(smoothing, alpha=cfg.target_noise).clamp(-1, 1)
-            )
-            next_q = self.target_critic.subset(
-                batch.next_obs, next_actions, cfg.target_critics, noise["subset"]
-            )
-            y = bellman_target(batch, cfg.discount, next_q.amin(1))
+            next_actions = smoothed(self.target_actor(batch.next_obs), noise["target"], cfg)
+            y = bellman_target(batch, cfg.discount, self.next_value(batch, next_actions, noise))
         q = self.critic(batch.obs, batch.actions)
         loss = bellman_error(q, y, batch)
         return loss, {"critic_loss": loss, "q": q.detach().mean((1, 2))}
+
+    def next_value(self, batch: Batch, next_actions: Tensor, noise: Noise) -> Tensor:
+        size = self.cfg.target_critics
+        return self.target_critic.subset(batch.next_obs, next_actions, size, noise["subset"]).amin(1)
 
     def actor_loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
         q = self.policy_value(batch.obs, self.actor(batch.obs)).mean(1)
@@ -98,3 +97,9 @@ class TD3(Agent):
     def act(self, obs: Tensor, noise: Tensor, explore: bool) -> Tensor:
         actions = self.actor(obs)
         return (actions + self.cfg.exploration_noise * noise).clamp(-1, 1) if explore else actions
+
+
+def smoothed(actions: Tensor, noise: Tensor, cfg: Any) -> Tensor:
+    """The target's actions with clipped noise, by `cfg.target_noise` and `cfg.target_noise_clip`."""
+    bound = cfg.target_noise_clip / (cfg.target_noise or 1)  # in standard deviations
+    return actions.add(noise.clamp(-bound, bound), alpha=cfg.target_noise).clamp(-1, 1)

@@ -29,7 +29,9 @@ from o2o.system.files import CONF
 
 _GROUPS = ("algo", "ablation", "env", "data", "seeds", "experiment", "launcher", "tune", "suite")
 _OVERRIDE = re.compile(r"\+*([A-Za-z_][\w.-]*)=(.*)", re.DOTALL)
-_D4RL_NAME = re.compile(r"\b((?:halfcheetah|hopper|walker2d)-[a-z-]+?)(?:-v2)?(?![\w-])", re.IGNORECASE)
+_D4RL_NAME = re.compile(
+    r"\b((?:halfcheetah|hopper|walker2d|antmaze)-[a-z-]+?)(?:-v2)?(?![\w-])", re.IGNORECASE
+)
 
 
 def tidy(override: str) -> str:

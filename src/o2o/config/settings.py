@@ -37,6 +37,7 @@ BatchSize = Annotated[Integer, Field(ge=1, le=MAX_BATCH_SIZE)]
 Positive = Annotated[Real, Field(gt=0)]
 NonNegative = Annotated[Real, Field(ge=0)]
 Fraction = Annotated[Real, Field(ge=0, le=1)]
+Hidden = Annotated[list[Annotated[Integer, Field(ge=1, le=8192)]], Field(min_length=1, max_length=32)]
 Precision = Literal["float32", "tf32", "bf16"]
 Node = dict[str, Any]  # a class's `_target_` and its hyperparameters, which that class checks
 

@@ -2,7 +2,7 @@
 
 from o2o.nn.critics import Critic, StackedCritic, Value
 from o2o.nn.mlp import MLP, Spec, Vector
-from o2o.nn.optim import Adam, cosine_decay, polyak, target_of
+from o2o.nn.optim import Adam, cosine_decay, polyak, polyak_where, target_of
 from o2o.nn.policies import DeterministicPolicy, GaussianPolicy, SquashedGaussianPolicy
 from o2o.nn.stacked import Stacked
 from o2o.nn.state import restore, under
@@ -21,6 +21,7 @@ __all__ = [
     "Vector",
     "cosine_decay",
     "polyak",
+    "polyak_where",
     "restore",
     "target_of",
     "under",

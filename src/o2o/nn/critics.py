@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from o2o.nn.layers import Activation
+from o2o.nn.layers import Activation, Norm
 from o2o.nn.mlp import MLP, Init, Spec
 from o2o.nn.stacked import Stacked
 
@@ -24,7 +24,7 @@ class Critic(nn.Module):
         spec: Spec,
         hidden: Sequence[int],
         ensemble: int = 2,
-        layer_norm: bool = False,
+        layer_norm: Norm = False,
         init: Init = "torch",
         activation: Activation = "relu",
     ) -> None:
@@ -41,9 +41,9 @@ class Critic(nn.Module):
         """The values of the `first` critics, or of all, with no gradient for their weights."""
         return self(obs, actions, self.net.weights.detach()[:, :first])
 
-    def subset(self, obs: Tensor, actions: Tensor, size: int, noise: Tensor) -> Tensor:
-        """The values of `size` critics, which the `[M, E]` `noise` picks at random. The rest never run."""
-        return self(obs, actions, _some(self.net.weights, size, noise))
+    def subset(self, obs: Tensor, actions: Tensor, size: int, noise: Tensor, replace: bool = False) -> Tensor:
+        """The values of `size` critics, picked as `some` picks them. The rest never run."""
+        return self(obs, actions, some(self.net.weights, size, noise, replace))
 
 
 class StackedCritic(Stacked):
@@ -66,21 +66,28 @@ class StackedCritic(Stacked):
             obs, actions, {name: each.detach()[:, :first] for name, each in self.tensors().items()}
         )
 
-    def subset(self, obs: Tensor, actions: Tensor, size: int, noise: Tensor) -> Tensor:
+    def subset(self, obs: Tensor, actions: Tensor, size: int, noise: Tensor, replace: bool = False) -> Tensor:
         return self._values(
-            obs, actions, {name: _some(each, size, noise) for name, each in self.tensors().items()}
+            obs, actions, {name: some(each, size, noise, replace) for name, each in self.tensors().items()}
         )
 
     def _values(self, obs: Tensor, actions: Tensor, tensors: dict[str, Tensor]) -> Tensor:
         return self.call_with(tensors, obs, actions).flatten(2)  # a network may end in an axis of 1
 
 
-def _some(stacked: Tensor, size: int, noise: Tensor) -> Tensor:
-    """Of an `[M, E, ...]` tensor, the `size` entries of each member that have the least `[M, E]` `noise`."""
+def some(stacked: Tensor, size: int, noise: Tensor, replace: bool = False) -> Tensor:
+    """Of an `[M, E, ...]` tensor, `size` entries for each member, or all if it has no more.
+
+    The `[M, E]` standard normal `noise` picks them. With `replace`, one may be picked twice.
+    """
     members, ensemble = stacked.shape[:2]
     if size >= ensemble:
         return stacked
-    chosen = torch.arange(members, device=noise.device)[:, None] * ensemble + noise.argsort(1)[:, :size]
+    if replace:
+        picks = (torch.special.ndtr(noise[:, :size]) * ensemble).long().clamp(max=ensemble - 1)
+    else:
+        picks = noise.argsort(1)[:, :size]
+    chosen = torch.arange(members, device=noise.device)[:, None] * ensemble + picks
     return stacked.flatten(0, 1).index_select(0, chosen.flatten()).unflatten(0, (members, size))
 
 
@@ -97,7 +104,7 @@ class Value(nn.Module):
         self,
         spec: Spec,
         hidden: Sequence[int],
-        layer_norm: bool = False,
+        layer_norm: Norm = False,
         init: Init = "torch",
         activation: Activation = "relu",
     ) -> None:

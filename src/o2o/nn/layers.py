@@ -16,6 +16,7 @@ from torch.nn import functional
 from o2o.nn.precision import hidden_dtype, in_float32, product
 
 Activation = Literal["relu", "elu", "gelu", "silu", "mish", "tanh"]
+Norm = bool | Literal["after"]  # a LayerNorm before each activation, or after it
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": Tensor.relu_,
     "elu": functional.elu,
@@ -36,7 +37,7 @@ class Layout:
     """Where each layer's weights lie in a network's row."""
 
     sizes: tuple[int, ...]  # input, hidden..., output
-    layer_norm: bool
+    layer_norm: Norm
     activation: Activation = "relu"
 
     @cached_property
@@ -82,9 +83,18 @@ def forward(inputs: Sequence[Tensor], flat: Tensor, layout: Layout, precision: s
             x = torch.baddbmm(bias, x, weight)
         else:
             x = product(x.to(dtype), weight.to(dtype)) + bias
-        if norm:
-            gain, shift = norm
-            x = torch.addcmul(shift, functional.layer_norm(x, x.shape[-1:]), gain)
-        x = ACTIVATIONS[layout.activation](x)
+        if layout.layer_norm == "after":
+            x = _normalised(ACTIVATIONS[layout.activation](x), *norm)
+        else:
+            x = ACTIVATIONS[layout.activation](_normalised(x, *norm) if norm else x)
     with in_float32(precision):
         return torch.baddbmm(head_bias, head, x.mT).mT.contiguous()
+
+
+def _normalised(x: Tensor, gain: Tensor, shift: Tensor) -> Tensor:
+    return torch.addcmul(shift, functional.layer_norm(x, x.shape[-1:]), gain)
+
+
+def tiled(x: Tensor, rows: int) -> Tensor:
+    """`[M, B, ·]` repeated whole, until it has `rows` rows."""
+    return x if x.shape[1] == rows else x.repeat(1, rows // x.shape[1], 1)

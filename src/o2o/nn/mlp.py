@@ -9,10 +9,11 @@ from torch import Tensor, nn
 
 from o2o.errors import O2OError
 from o2o.nn import backprop, layers
-from o2o.nn.layers import Activation
+from o2o.nn.layers import Activation, Norm
 from o2o.nn.precision import update_precision
 
-Init = Literal["torch", "orthogonal", "xavier"]
+Init = Literal["torch", "orthogonal", "small_output", "small_last_hidden", "xavier"]
+_SMALL_LAYER = {"small_output": 1, "small_last_hidden": 2}  # counted from the end
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,9 @@ class MLP(nn.Module):
         spec: The agent's.
         sizes: The widths of the input, of each hidden layer and of the output.
         ensemble: E, the number of networks that each member has.
-        layer_norm: Whether a LayerNorm comes before each activation.
+        layer_norm: Whether a LayerNorm comes before each activation. `after` puts it behind.
         init: `torch` as in `nn.Linear`; or `orthogonal` with gain √2, or `xavier`, both with zero biases.
+            `small_output` and `small_last_hidden` are `orthogonal` with gain 0.01 in that one layer.
         activation: `relu`, which is the fastest, `elu`, `gelu`, `silu`, `mish` or `tanh`.
     """
 
@@ -52,7 +54,7 @@ class MLP(nn.Module):
         sizes: Sequence[int],
         *,
         ensemble: int = 1,
-        layer_norm: bool = False,
+        layer_norm: Norm = False,
         init: Init = "torch",
         activation: Activation = "relu",
     ) -> None:
@@ -67,16 +69,17 @@ class MLP(nn.Module):
         self.weights = nn.Parameter(weights)
 
     def _initialise(self, network: Tensor, init: Init, generator: torch.Generator) -> None:
-        for n_in, (weight, bias, *norm) in zip(
-            self.layout.sizes, self.layout.split(network[None]), strict=False
-        ):
+        parts = self.layout.split(network[None])
+        for i, (weight, bias, *norm) in enumerate(parts):
             if init == "torch":  # as nn.Linear
-                weight.uniform_(-(n_in**-0.5), n_in**-0.5, generator=generator)
-                bias.uniform_(-(n_in**-0.5), n_in**-0.5, generator=generator)
-            elif init == "orthogonal":
-                nn.init.orthogonal_(weight[0], gain=2**0.5, generator=generator)
-            else:
+                bound = self.layout.sizes[i] ** -0.5
+                weight.uniform_(-bound, bound, generator=generator)
+                bias.uniform_(-bound, bound, generator=generator)
+            elif init == "xavier":
                 nn.init.xavier_uniform_(weight[0], generator=generator)
+            else:
+                gain = 0.01 if len(parts) - i == _SMALL_LAYER.get(init) else 2**0.5
+                nn.init.orthogonal_(weight[0], gain=gain, generator=generator)
             if norm:
                 norm[0].fill_(1)
 

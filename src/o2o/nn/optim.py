@@ -136,6 +136,13 @@ def polyak(target: nn.Module, network: nn.Module, tau: float) -> None:
         old.lerp_(new, tau) if old.is_floating_point() else old.copy_(new)
 
 
+@torch.no_grad()
+def polyak_where(due: Tensor, target: nn.Module, network: nn.Module, tau: float = 1.0) -> None:
+    """`polyak` on the weights, by default a plain copy, where the 0-d or `[M]` mask `due` is set."""
+    for old, new in zip(target.parameters(), network.parameters(), strict=True):
+        old.lerp_(new, (tau * due).view(-1, *[1] * (old.ndim - 1)))
+
+
 def cosine_decay(step: Tensor, horizon: int) -> Tensor:
     """From 1 at step 0 down to 0 at `horizon`, where it stays."""
     return (step.clamp(max=horizon) * (math.pi / 2 / horizon)).cos().square()  # (1 + cos 2x) / 2

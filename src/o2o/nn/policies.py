@@ -7,14 +7,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import hardtanh
 
-from o2o.nn.layers import Activation
+from o2o.nn.layers import Activation, Norm, tiled
 from o2o.nn.mlp import MLP, Init, Spec, Vector
+
+Spread = Literal["network", "rescaled", "free"]
 
 
 def _log_normal(z: Tensor, log_std: Tensor) -> Tensor:
@@ -85,14 +87,22 @@ class DeterministicPolicy(Policy):
         spec: The agent's.
         hidden: The widths of the hidden layers.
         tanh_mean: False clips the action to ±1 instead.
-        activation: As in `MLP`.
+        layer_norm, activation: As in `MLP`.
     """
 
     def __init__(
-        self, spec: Spec, hidden: Sequence[int], *, tanh_mean: bool = True, activation: Activation = "relu"
+        self,
+        spec: Spec,
+        hidden: Sequence[int],
+        *,
+        tanh_mean: bool = True,
+        activation: Activation = "relu",
+        layer_norm: Norm = False,
     ) -> None:
         super().__init__(spec, tanh_mean)
-        self.net = MLP(spec, [spec.obs_dim, *hidden, spec.act_dim], activation=activation)
+        self.net = MLP(
+            spec, [spec.obs_dim, *hidden, spec.act_dim], activation=activation, layer_norm=layer_norm
+        )
 
     def forward(self, obs: Tensor) -> Tensor:
         mean = self.net(obs).squeeze(1)
@@ -107,7 +117,7 @@ class GaussianPolicy(Policy):
         hidden: The widths of the hidden layers.
         tanh_mean: Whether the mean goes through a tanh. If not, the agent clips its actions.
         min_log_std: The floor of log σ, whose ceiling is 2.
-        init, activation: As in `MLP`.
+        init, activation, layer_norm: As in `MLP`.
     """
 
     def __init__(
@@ -119,9 +129,11 @@ class GaussianPolicy(Policy):
         min_log_std: float,
         init: Init = "torch",
         activation: Activation = "relu",
+        layer_norm: Norm = False,
     ) -> None:
         super().__init__(spec, tanh_mean)
-        self.net = MLP(spec, [spec.obs_dim, *hidden, spec.act_dim], init=init, activation=activation)
+        sizes = [spec.obs_dim, *hidden, spec.act_dim]
+        self.net = MLP(spec, sizes, init=init, activation=activation, layer_norm=layer_norm)
         self.raw_log_std = Vector(spec, spec.act_dim)
         self.min_log_std = min_log_std
 
@@ -152,8 +164,10 @@ class SquashedGaussianPolicy(Policy):
     Args:
         spec: The agent's.
         hidden: The widths of the hidden layers.
-        init, activation: As in `MLP`.
+        init, activation, layer_norm: As in `MLP`.
         tanh_mean: False lets the network give the action itself, clipped, whose atanh is then the mean.
+        spread: Where log σ comes from. `network`: an output h. `rescaled`: c₁·h + c₀, with two learnt numbers
+            that start at 1 and −1. `free`: a learnt vector that starts at 0, the same in every state.
     """
 
     def __init__(
@@ -164,21 +178,47 @@ class SquashedGaussianPolicy(Policy):
         *,
         tanh_mean: bool = True,
         activation: Activation = "relu",
+        layer_norm: Norm = False,
+        spread: Spread = "network",
     ) -> None:
         super().__init__(spec, tanh_mean)
-        self.net = MLP(spec, [spec.obs_dim, *hidden, 2 * spec.act_dim], init=init, activation=activation)
+        self.spread = spread
+        sizes = [spec.obs_dim, *hidden, spec.act_dim * (1 if spread == "free" else 2)]
+        self.net = MLP(spec, sizes, init=init, activation=activation, layer_norm=layer_norm)
+        if spread == "free":
+            self.free_log_std = Vector(spec, spec.act_dim)
+        elif spread == "rescaled":
+            self.rescaling = Vector(spec, 2, 1.0)
+            self.rescaling().detach()[:, 1] = -1
 
     def forward(self, obs: Tensor) -> Tensor:
-        output = self.net(obs).squeeze(1).chunk(2, -1)[0]
+        output = self.net(obs).squeeze(1)[..., : self.act_dim]
         return output.tanh() if self.tanh_mean else output.clamp(-1, 1)
 
+    def fixed_log_std(self) -> Tensor | None:
+        return self.free_log_std() if self.spread == "free" else None
+
     def set_log_std(self, log_std: Tensor | float) -> None:
+        if self.spread == "free":
+            self.free_log_std()[:] = log_std
+            return
+        if self.spread == "rescaled":
+            self.rescaling()[:, 0], self.rescaling()[:, 1] = 1, 0
         weight, bias = self.net.layout.split(self.net.weights[:, 0])[-1]
         weight[:, self.act_dim :], bias[:, self.act_dim :, 0] = 0, log_std
 
     def sample(self, obs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """A reparameterised action and its `[M, B]` log-density."""
-        mean, log_std = self.net(obs).squeeze(1).chunk(2, -1)
+        """Reparameterised actions and their `[M, B]` log-densities.
+
+        Noise with K·B rows gives K actions for each state, as K blocks of B rows, from one pass.
+        """
+        output = tiled(self.net(obs).squeeze(1), noise.shape[1])
+        mean, log_std = (
+            (output, self.free_log_std()[:, None]) if self.spread == "free" else output.chunk(2, -1)
+        )
+        if self.spread == "rescaled":
+            factor, shift = self.rescaling()[:, None].split(1, -1)
+            log_std = torch.addcmul(shift, factor, log_std)
         if not self.tanh_mean:
             mean = mean.clamp(-0.999, 0.999).atanh()
         log_std = log_std.clamp(-20, 2)

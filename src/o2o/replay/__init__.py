@@ -1,5 +1,6 @@
 """What lives on the device: buffers, samplers, scaling and n-step returns."""
 
+from o2o.replay.balanced import Balanced
 from o2o.replay.batch import Batch, PathBatch
 from o2o.replay.buffers import Replay
 from o2o.replay.priorities import Priorities
@@ -7,6 +8,7 @@ from o2o.replay.samplers import DRB, Coin, Mix, Prioritized, Sampler, Uniform
 
 __all__ = [
     "DRB",
+    "Balanced",
     "Batch",
     "Coin",
     "Mix",

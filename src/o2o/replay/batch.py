@@ -41,7 +41,7 @@ class Batch:
 
     @property
     def returns_to_go(self) -> Tensor:
-        """`[M, B]`: the discounted, scaled rewards to the episode's end; 0 where that has not come yet."""
+        """`[M, B]`: the discounted, scaled rewards to a terminal or the episode's end; 0 until then."""
         return self._extra("returns_to_go")
 
     @property
@@ -65,6 +65,29 @@ class Batch:
     def rows(self) -> Tensor:
         """`[M, B]`: the rows' numbers, in a batch that a sampler made with `Replay.take`."""
         return self.extras["rows"]
+
+    def split(self, parts: int) -> list["Batch"]:
+        """At most so many batches of consecutive rows. Each collects its own errors."""
+        columns = self.obs, self.actions, self.rewards, self.next_obs, self.terminals, self.offline
+        batches = []
+        for pieces in zip(*(x.chunk(parts, 1) for x in (*columns, *self.extras.values())), strict=True):
+            obs, actions, rewards, next_obs, terminals, offline, *more = pieces
+            extras = dict(zip(self.extras, more, strict=True))
+            errors: list[Tensor] | None = None if self.errors is None else []
+            batches.append(
+                Batch(
+                    obs,
+                    actions,
+                    rewards,
+                    next_obs,
+                    terminals,
+                    offline,
+                    self.step,
+                    extras=extras,
+                    errors=errors,
+                )
+            )
+        return batches
 
     def report_errors(self, errors: Tensor) -> None:
         """Tell the sampler each row's `[M, B]` error, such as |Q − y|."""

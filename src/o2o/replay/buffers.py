@@ -92,16 +92,14 @@ class Replay:
         self.added = 0
         self.online_size = torch.zeros((), dtype=torch.int64, device=device)
 
+        self._raw_shifts = [s.reward_shift / s.reward_scale for s in scalings]  # in the task's units
         self._tables, self._rings = [datasets.table] if datasets else [], [self.ring]
         self._extras = OnlineExtras(request, act_dim, members, capacity, device) if request.extras else None
         if self._extras:
             self._rings.append(self._extras.ring)
             if datasets:
-                actions, rewards = (
-                    column.cpu().numpy() for column in self._actions_and_rewards(datasets.table)
-                )
                 self._tables.append(
-                    torch.from_numpy(request.of_episodes(actions, rewards, datasets.ends)).to(device)
+                    self._extras_of(datasets, dict(zip(which, self._raw_shifts, strict=True)))
                 )
             self._widths |= self._extras.widths
 
@@ -109,27 +107,38 @@ class Replay:
             rows = [[np.full(n, v.get(name, otherwise)) for name, n in self._widths.items()] for v in values]
             return torch.tensor(np.array(list(map(np.concatenate, rows)), np.float32), device=device)[:, None]
 
-        self.shift = by_column([dict.fromkeys(["obs", "next_obs"], s.obs_mean) for s in scalings], 0)
+        means = [dict.fromkeys(["obs", "next_obs"], s.obs_mean) for s in scalings]
+        self.shift = by_column(
+            [{**a, "rewards": -b} for a, b in zip(means, self._raw_shifts, strict=True)], 0
+        )
         stds = [dict.fromkeys(["obs", "next_obs"], s.obs_std) for s in scalings]
         rewards_over = [dict.fromkeys(["rewards", "returns_to_go"], 1 / s.reward_scale) for s in scalings]
         self.scale = by_column([{**a, **b} for a, b in zip(stds, rewards_over, strict=True)], 1)
 
-    def _actions_and_rewards(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        rewards = self.obs_dim + self.act_dim
-        return rows[:, self.obs_dim : rewards], rows[:, rewards]
+    def _extras_of(self, datasets: Datasets, shifts: Mapping[int, float]) -> Tensor:
+        shift = np.repeat([shifts.get(i, 0.0) for i in range(len(datasets.sizes))], datasets.sizes)
+        actions, rewards, terminals = self._columns(datasets.table, shift)
+        extras = self.request.of_episodes(actions, rewards, terminals, datasets.ends)
+        return torch.from_numpy(extras).to(self.device)
+
+    def _columns(self, rows: Tensor, shift: float | np.ndarray) -> list[np.ndarray]:
+        """What the extras are made from: actions, shifted rewards and terminals."""
+        _, actions, rewards, _, terminals = rows.split([self.obs_dim, self.act_dim, 1, self.obs_dim, 1], 1)
+        return [actions.cpu().numpy(), rewards[:, 0].cpu().numpy() + shift, terminals[:, 0].cpu().numpy()]
 
     def add(self, rows: np.ndarray) -> None:
         """Store one of `as_rows`' rows for each member, over the oldest once the ring is full."""
         slot = self.added % self.capacity
         self.ring[:, slot].copy_(torch.from_numpy(rows), non_blocking=True)
         if self._extras:
-            self._extras.add(slot, self._actions_and_rewards(self.ring[:, slot])[0])
+            self._extras.add(slot, self.ring[:, slot, self.obs_dim : self.obs_dim + self.act_dim])
         self._count(self.added + 1)
 
     def end_episode(self, member: int) -> None:
         """The member's newest row was its episode's last."""
         if self._extras:
-            self._extras.end_episode(member, self.added, *self._actions_and_rewards(self.ring[member]))
+            rows, shift = self.ring[member], self._raw_shifts[member]
+            self._extras.end_episode(member, self.added, lambda slots: self._columns(rows[slots], shift))
 
     def newest_rows(self) -> Tensor:
         """The `[M, 1]` numbers of the rows that were stored last."""

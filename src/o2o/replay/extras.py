@@ -1,5 +1,6 @@
 """The columns that are stored only for an agent that asks. Each depends on the rest of a row's episode."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,7 @@ class BatchRequest:
     extras: tuple[str, ...] = ()
     discount: float = 1.0  # of the return-to-go
     path_length: int = 1
+    last_reward_repeats: bool = False  # in the return-to-go, for ever past a time limit
 
     def __post_init__(self) -> None:
         if unknown := [name for name in self.extras if name not in NAMES]:
@@ -28,15 +30,23 @@ class BatchRequest:
         names = [name for name in NAMES if name in self.extras or (name == "finished" and self.extras)]
         return {name: act_dim if name == "next_actions" else 1 for name in names}
 
-    def of_episodes(self, actions: np.ndarray, rewards: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    def of_episodes(
+        self, actions: np.ndarray, rewards: np.ndarray, terminals: np.ndarray, ends: np.ndarray
+    ) -> np.ndarray:
         """The extras of whole episodes, side by side. The last row ends an episode."""
         columns = {
             "next_actions": lambda: np.where(ends[:, None], actions, np.roll(actions, -1, 0)),
-            "returns_to_go": lambda: returns_to_go(rewards, ends, self.discount),
+            "returns_to_go": lambda: self._returns(rewards, terminals != 0, ends),
             "ends": lambda: ends,
             "finished": lambda: np.ones(len(ends)),
         }
         return np.column_stack([columns[name]().astype(np.float32) for name in self.widths(0)])
+
+    def _returns(self, rewards: np.ndarray, terminals: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """A trajectory may go on after a terminal, as in AntMaze's data, but its return does not."""
+        if self.last_reward_repeats:
+            rewards = np.where(ends & ~terminals, rewards / (1 - self.discount), rewards)
+        return returns_to_go(rewards, ends | terminals, self.discount)
 
 
 def returns_to_go(rewards: np.ndarray, ends: np.ndarray, discount: float) -> np.ndarray:
@@ -66,12 +76,12 @@ class OnlineExtras:
             before.copy_(torch.where(self._columns["finished"][:, slot - 1] == 0, actions, before))
             next_actions[:, slot] = actions
 
-    def end_episode(self, member: int, added: int, actions: Tensor, rewards: Tensor) -> None:
-        """`actions` and `rewards` are the member's stored ones, by slot."""
+    def end_episode(self, member: int, added: int, columns: Callable[[Tensor], list[np.ndarray]]) -> None:
+        """`columns` gives the actions, rewards and terminals in some of the member's slots."""
         capacity = self.ring.shape[1]
         length = int((self._columns["finished"][member, :added] == 0).sum())
         if length:
             slots = torch.arange(added - length, added, device=self.ring.device) % capacity
-            episode = [column[slots].cpu().numpy() for column in (actions, rewards)]
-            whole = self.request.of_episodes(episode[0], episode[1], np.arange(length) == length - 1)
+            actions, rewards, terminals = columns(slots)
+            whole = self.request.of_episodes(actions, rewards, terminals, np.arange(length) == length - 1)
             self.ring[member, slots] = torch.from_numpy(whole).to(self.ring.device)

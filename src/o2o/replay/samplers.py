@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
 import torch
-from pydantic import Field
+from pydantic import Field, StrictBool
 from torch import Tensor, nn
 
 from o2o import config
@@ -113,6 +113,8 @@ class Prioritized(Sampler):
         exponent: config.Fraction  # a row's priority is max(|error|, floor) to this power: the paper's α
         floor: config.Positive
         correction: config.Fraction  # its loss is weighted by priority to minus this power: the paper's β
+        dataset: StrictBool = True  # false leaves the dataset out of the online phase
+        refresh_every: config.PositiveCount | None = None  # new rows, after which `highest` is found anew
 
     needs_errors = True
     highest: Tensor
@@ -130,6 +132,8 @@ class Prioritized(Sampler):
         return replay.take(rows, step, weights), {"priority": drawn.mean(1)}
 
     def row_added(self, replay: Replay) -> None:
+        if self.cfg.refresh_every and replay.added > 1 and replay.added % self.cfg.refresh_every == 0:
+            self.highest.copy_(self.priorities.values.amax(1, keepdim=True))
         self.priorities.set(replay.newest_rows(), self.highest)
 
     def observe_errors(self, batch: Batch, errors: Tensor) -> None:

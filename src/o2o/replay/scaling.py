@@ -6,6 +6,7 @@ import numpy as np
 
 from o2o.config import AlgoSettings
 from o2o.data.transitions import Dataset
+from o2o.system.console import warn_once
 
 
 @dataclass(frozen=True)
@@ -31,4 +32,16 @@ def fit_scaling(algo: AlgoSettings, obs_dim: int, dataset: Dataset | None) -> Sc
         largest = float(np.abs(dataset.returns).max()) if dataset is not None else 0.0
         # Returns that differ only by float32 rounding have no range to scale by.
         reward_scale = 1000 / spread if spread > 1e-6 * largest else 1.0
+        if dataset is not None and reward_scale != 1 and _is_sparse(dataset.transitions.rewards):
+            warn_once(
+                f"algo.reward_scale=return_range, which is made for dense rewards, multiplies these sparse "
+                f"ones by {reward_scale:,.4g}. For rewards of 0 and 1, "
+                "algo.reward_scale=1 algo.reward_shift=-1 is usual."
+            )
     return Scaling(mean.astype(np.float32), std.astype(np.float32), reward_scale, algo.reward_shift)
+
+
+def _is_sparse(rewards: np.ndarray) -> bool:
+    """Whether the rewards take only two values, or nearly all are the same."""
+    two_valued = ((rewards == rewards.min()) | (rewards == rewards.max())).all()
+    return bool(two_valued or (rewards == np.median(rewards)).mean() > 0.9)

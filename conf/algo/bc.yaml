@@ -1,0 +1,3 @@
+defaults:
+  - offline: bc
+  - online: none

@@ -1,0 +1,3 @@
+defaults:
+  - offline: cal_ql
+  - online: cal_ql

@@ -1,0 +1,3 @@
+defaults:
+  - offline: cql
+  - online: cql

@@ -1,0 +1,3 @@
+defaults:
+  - offline: fql
+  - online: fql

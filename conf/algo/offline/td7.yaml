@@ -1,0 +1,25 @@
+# @package algo
+# TD7 with its cloning term, at its authors' settings: docs/td7.md.
+pair: { offline: td7 }
+normalize: false
+reward_scale: 1.0
+offline_sampler: { _target_: o2o.replay.Prioritized, exponent: 0.4, floor: 1.0, correction: 0.0 }
+offline:
+  _target_: o2o.agents.TD7
+  hidden: [256, 256]
+  critics: 2
+  layer_norm: false
+  actor_lr: 3.0e-4
+  critic_lr: 3.0e-4
+  discount: 0.99
+  tau: 1.0
+  target_every: 250
+  actor_every: 2
+  target_noise: 0.2
+  target_noise_clip: 0.5
+  exploration_noise: 0.1
+  bc_weight: 0.1
+  checkpoints: false
+  late_from: 750_000
+  late_episodes: 20
+  late_record: 0.9

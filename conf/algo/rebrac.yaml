@@ -1,0 +1,3 @@
+defaults:
+  - offline: rebrac
+  - online: rebrac

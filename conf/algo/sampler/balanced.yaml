@@ -1,0 +1,6 @@
+# Off2On's balanced replay, at its authors' settings: docs/algorithms.md.
+_target_: o2o.replay.Balanced
+hidden: [256, 256]
+lr: 3.0e-4
+temperature: 5.0
+online_share: 0.5

@@ -1,0 +1,7 @@
+# Loss-adjusted prioritised replay (Fujimoto, Meger and Precup, 2020), as TD7 has it: docs/td7.md.
+_target_: o2o.replay.Prioritized
+exponent: 0.4
+floor: 1.0
+correction: 0.0
+refresh_every: 250
+dataset: false

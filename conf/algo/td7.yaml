@@ -1,0 +1,3 @@
+defaults:
+  - offline: td7
+  - online: td7

@@ -1,0 +1,3 @@
+defaults:
+  - offline: wsrl
+  - online: wsrl

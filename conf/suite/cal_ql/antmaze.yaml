@@ -1,0 +1,3 @@
+# The other settings are CQL's.
+offline:
+  sparse: true

@@ -1,0 +1,35 @@
+"""Behaviour cloning: docs/bc.md."""
+
+from torch import Tensor
+from torch.nn.functional import mse_loss
+
+from o2o import config
+from o2o.agents.base import Agent, Metrics, Noise
+from o2o.nn import Adam, DeterministicPolicy, Spec
+from o2o.replay.batch import Batch
+
+
+class BC(Agent):
+    """It takes `Agent`'s arguments. docs/bc.md explains each of its `Settings`."""
+
+    class Settings(config.Settings):
+        hidden: config.Hidden
+        actor_lr: config.Positive
+
+    acting = ("actor",)
+
+    def __init__(self, spec: Spec, cfg: Settings) -> None:
+        super().__init__(spec, cfg)
+        self.actor = DeterministicPolicy(spec, cfg.hidden)
+        self.actor_adam = Adam(self.actor, cfg.actor_lr)
+
+    def update(self, batch: Batch, noise: Noise, tick: int) -> Metrics:
+        loss = self.actor_loss(batch)
+        self.actor_adam.step(loss)
+        return {"actor_loss": loss}
+
+    def actor_loss(self, batch: Batch) -> Tensor:
+        return mse_loss(self.actor(batch.obs), batch.actions, reduction="none").mean((1, 2))
+
+    def act(self, obs: Tensor, noise: Tensor, explore: bool) -> Tensor:
+        return self.actor(obs)

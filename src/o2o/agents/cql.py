@@ -1,0 +1,127 @@
+"""CQL (Kumar et al., 2020) and Cal-QL (Nakamoto et al., 2023): docs/cql.md."""
+
+import math
+from typing import NamedTuple, Self
+
+import torch
+from pydantic import model_validator
+from torch import Tensor
+
+from o2o.agents.base import EnsembleSize, Metrics, Noise, Period, bellman_error
+from o2o.agents.sac import SAC
+from o2o.config import NonNegative, Positive, Real
+from o2o.nn import Adam, Spec, Vector, polyak
+from o2o.nn.critics import some
+from o2o.nn.layers import tiled
+from o2o.replay.batch import Batch
+
+
+class Samples(NamedTuple):
+    """K actions for each of B states, as K blocks of B rows."""
+
+    actions: Tensor  # [M, K·B, act_dim]
+    log_prob: Tensor  # [M, K·B]
+
+    def cut(self, rows: int) -> tuple["Samples", "Samples"]:
+        """The first `rows`, and the others without their gradient."""
+        return Samples(*(x[:, :rows] for x in self)), Samples(*(x[:, rows:].detach() for x in self))
+
+
+class CQL(SAC):
+    """SAC whose critics are pushed down on actions that the data lacks. It takes `Agent`'s arguments."""
+
+    class Settings(SAC.Settings):
+        backup_entropy: bool = False
+        backup_actions: Period
+        penalty_weight: NonNegative  # w
+        penalty_actions: Period  # drawn from each of the three proposals
+        penalty_critics: EnsembleSize  # the penalty is on this many, picked at random
+        target_gap: Real | None  # g. With it, a Lagrange multiplier λ scales the penalty
+        multiplier: Positive  # λ at the start
+
+    def __init__(self, spec: Spec, cfg: Settings) -> None:
+        super().__init__(spec, cfg)
+        if cfg.target_gap is not None:
+            self.log_multiplier = Vector(spec, 1, math.log(cfg.multiplier))
+            self.multiplier_adam = Adam(self.log_multiplier, cfg.critic_lr)
+
+    def noise_shapes(self, batch_size: int) -> dict[str, tuple[int, ...]]:
+        cfg, rows = self.cfg, self.cfg.penalty_actions * batch_size
+        return {
+            "actor": (batch_size + rows, self.act_dim),
+            "target": (cfg.backup_actions * batch_size + rows, self.act_dim),
+            "uniform": (rows, self.act_dim),
+            "subset": (cfg.critics,),
+            "penalised": (cfg.critics,),
+        }
+
+    def update(self, batch: Batch, noise: Noise, tick: int) -> Metrics:
+        """Every gradient is taken at the weights from before the update."""
+        cfg, rows, alpha = self.cfg, batch.rewards.shape[1], self.log_alpha().detach().exp()
+        own, here = Samples(*self.actor.sample(batch.obs, noise["actor"])).cut(rows)
+        with torch.no_grad():
+            following = Samples(*self.actor.sample(batch.next_obs, noise["target"]))
+            backed_up, there = following.cut(cfg.backup_actions * rows)
+            y = self.backup(batch, *backed_up, noise, alpha)
+
+        q = self.critic(batch.obs, batch.actions)
+        gap = self.gap(batch, q, here, there, noise)
+        metrics = {"q": q.detach().mean((1, 2)), "cql/gap": gap}
+        penalty = cfg.penalty_weight * gap
+        if cfg.target_gap is not None:
+            multiplier = self.log_multiplier()[:, 0].exp().clamp(max=1e6)
+            excess = cfg.penalty_weight * (gap - cfg.target_gap)
+            penalty, metrics["cql/multiplier"] = multiplier.detach() * excess, multiplier
+            self.multiplier_adam.step(-multiplier * excess.detach())
+        loss = bellman_error(q, y, batch) + cfg.critics * penalty  # both are sums over the critics
+
+        if tick == self.period - 1:
+            metrics |= self.step_actor(*self.loss_of_samples(batch.obs, *own, alpha), alpha)
+        self.critic_adam.step(loss)
+        polyak(self.target_critic, self.critic, cfg.tau)
+        return metrics | {"critic_loss": loss}
+
+    def gap(self, batch: Batch, q: Tensor, here: Samples, there: Samples, noise: Noise) -> Tensor:
+        """Δ = E[log Σ exp Q(s, ·) − Q(s, a)], as `[M]`, by importance sampling. It is Eq. 4 of CQL.
+
+        The proposals are uniform actions, the policy's `here` in s, and its actions `there` in s'.
+        """
+        picked = self.cfg.penalty_critics, noise["penalised"], True
+        actions = torch.cat([torch.erf(noise["uniform"] / math.sqrt(2)), here.actions, there.actions], 1)
+        values = self.critic.subset(tiled(batch.obs, actions.shape[1]), actions, *picked)
+        n, blocks = self.cfg.penalty_actions, (-1, q.shape[2])
+        uniform, policy = values.unflatten(2, blocks).split([n, 2 * n], 2)  # [M, E, actions, B]
+        log_prob = torch.cat([here.log_prob, there.log_prob], 1).unflatten(1, blocks)[:, None]
+        weighted = [uniform + self.act_dim * math.log(2), self.floored(policy, batch) - log_prob]
+        return (torch.cat(weighted, 2).logsumexp(2) - some(q, *picked)).mean((1, 2))
+
+    def floored(self, q: Tensor, batch: Batch) -> Tensor:
+        """The `[M, E, actions, B]` values of the policy's actions, as the penalty sees them."""
+        return q
+
+    def target_values(self, obs: Tensor, actions: Tensor, noise: Noise) -> Tensor:
+        return self.target_critic.subset(obs, actions, self.cfg.target_critics, noise["subset"], True)
+
+
+class CalQL(CQL):
+    """CQL that never pushes a value below the state's return-to-go. It takes `Agent`'s arguments."""
+
+    class Settings(CQL.Settings):
+        sparse: bool  # whether an episode that ran out of time counts as failing for ever
+
+        @model_validator(mode="after")
+        def _finite_returns(self) -> Self:
+            if self.sparse and self.discount == 1:
+                raise ValueError("sparse=true needs a discount below 1")
+            return self
+
+    extras = ("returns_to_go",)
+
+    def __init__(self, spec: Spec, cfg: Settings) -> None:
+        super().__init__(spec, cfg)
+        self.last_reward_repeats = cfg.sparse
+
+    def floored(self, q: Tensor, batch: Batch) -> Tensor:
+        """Cal-QL's max(Q, G). A row whose episode is still going on has no G yet."""
+        floor = torch.where(batch.finished > 0, batch.returns_to_go, -math.inf)
+        return q.maximum(floor[:, None, None])

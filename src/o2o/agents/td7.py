@@ -1,0 +1,174 @@
+"""TD7 (Fujimoto et al., 2023): TD3 on learnt embeddings, with clipped targets and checkpoints. docs/td7.md.
+
+Its prioritised replay, LAP, is a setting of the sampler `o2o.replay.Prioritized`.
+"""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import huber_loss, mse_loss
+
+from o2o.agents.base import ActorCriticSettings, Agent, Metrics, Noise, Period, bellman_target
+from o2o.agents.checkpoints import PolicyCheckpoints
+from o2o.agents.td3 import smoothed
+from o2o.config import Count, Fraction, NonNegative, PositiveCount
+from o2o.nn import MLP, Adam, Spec, polyak_where, target_of
+from o2o.replay.batch import Batch
+
+
+def avg_l1_norm(x: Tensor) -> Tensor:
+    return x / x.abs().mean(-1, keepdim=True).clamp(min=1e-8)
+
+
+class Encoder(nn.Module):
+    """SALE: `state` gives z = f(s), and `pair` gives g(z, a), which learns to predict the next state's z."""
+
+    def __init__(self, spec: Spec, hidden: list[int]) -> None:
+        super().__init__()
+        self.f = MLP(spec, [spec.obs_dim, *hidden, hidden[0]], activation="elu")
+        self.g = MLP(spec, [hidden[0] + spec.act_dim, *hidden, hidden[0]], activation="elu")
+
+    def state(self, obs: Tensor) -> Tensor:
+        return avg_l1_norm(self.f(obs).squeeze(1))
+
+    def pair(self, z: Tensor, actions: Tensor) -> Tensor:
+        return self.g([z, actions]).squeeze(1)
+
+
+class EmbeddedActor(nn.Module):
+    def __init__(self, spec: Spec, hidden: list[int]) -> None:
+        super().__init__()
+        self.first = MLP(spec, [spec.obs_dim, hidden[0]])
+        self.net = MLP(spec, [2 * hidden[0], *hidden, spec.act_dim])
+
+    def forward(self, obs: Tensor, z: Tensor) -> Tensor:
+        return self.net([avg_l1_norm(self.first(obs).squeeze(1)), z]).squeeze(1).tanh()
+
+
+class EmbeddedCritic(nn.Module):
+    def __init__(self, spec: Spec, cfg: ActorCriticSettings) -> None:
+        super().__init__()
+        self.first = MLP(spec, [spec.obs_dim + spec.act_dim, cfg.hidden[0]], ensemble=cfg.critics)
+        sizes = [3 * cfg.hidden[0], *cfg.hidden, 1]
+        self.net = MLP(spec, sizes, ensemble=cfg.critics, layer_norm=cfg.layer_norm, activation="elu")
+
+    def forward(self, obs: Tensor, actions: Tensor, z: Tensor, encoder: Encoder) -> Tensor:
+        """`[M, E, B]` values."""
+        own = avg_l1_norm(self.first([obs, actions]))
+        shared = [x[:, None].expand_as(own) for x in (encoder.pair(z, actions), z)]
+        return self.net(torch.cat([own, *shared], -1).flatten(0, 1)).squeeze(-1)  # an input for each critic
+
+
+class TD7(Agent):
+    """It takes `Agent`'s arguments. docs/td7.md explains each of its `Settings`."""
+
+    class Settings(ActorCriticSettings):
+        target_every: PositiveCount  # updates between two moves of the targets
+        actor_every: Period
+        target_noise: NonNegative
+        target_noise_clip: NonNegative
+        exploration_noise: NonNegative
+        bc_weight: NonNegative  # λ
+        checkpoints: bool  # whether the evaluated policy is the one with the best training episodes
+        late_from: Count  # after so many updates, a policy must last `late_episodes` to become that one
+        late_episodes: PositiveCount
+        late_record: Fraction  # the factor on the record at that moment
+
+    acting = ("actor", "fixed_encoder", "checkpoints")
+    reports_errors = True
+    reports_energy = True
+    updates: Tensor
+    seen: Tensor
+    bounds: Tensor
+
+    def __init__(self, spec: Spec, cfg: Settings) -> None:
+        super().__init__(spec, cfg)
+        self.period = cfg.actor_every
+        self.actor, self.critic = EmbeddedActor(spec, cfg.hidden), EmbeddedCritic(spec, cfg)
+        self.encoder = Encoder(spec, cfg.hidden)
+        self.target_actor, self.target_critic = target_of(self.actor), target_of(self.critic)
+        self.fixed_encoder, self.target_encoder = target_of(self.encoder), target_of(self.encoder)
+        self.actor_adam, self.critic_adam = Adam(self.actor, cfg.actor_lr), Adam(self.critic, cfg.critic_lr)
+        self.encoder_adam = Adam(self.encoder, cfg.critic_lr)
+        self.register_buffer("updates", torch.zeros((), dtype=torch.int64))  # of this phase
+        self.register_buffer("seen", torch.tensor([[1e8, -1e8]] * spec.members))  # the least and largest y
+        self.register_buffer("bounds", torch.zeros(spec.members, 2))  # `seen` when the targets last moved
+        if cfg.checkpoints:
+            self.checkpoints = PolicyCheckpoints(spec, self.policy())
+
+    def policy(self) -> nn.ModuleList:
+        return nn.ModuleList([self.actor, self.fixed_encoder.f])
+
+    def load_pretrained(self, state: Mapping[str, Tensor]) -> None:
+        super().load_pretrained(state)
+        self.updates.zero_()
+        if self.cfg.checkpoints:
+            self.checkpoints.start_from(self.policy())
+
+    def noise_shapes(self, batch_size: int) -> dict[str, tuple[int, ...]]:
+        return {"target": (batch_size, self.act_dim)}
+
+    def update(self, batch: Batch, noise: Noise, tick: int) -> Metrics:
+        encoder_loss = self.encoder_loss(batch)
+        self.encoder_adam.step(encoder_loss)
+        z = self.fixed_encoder.state(batch.obs)
+        loss, metrics = self.critic_loss(batch, noise, z)
+        self.critic_adam.step(loss)
+        if tick == self.period - 1:
+            loss, actor_metrics = self.actor_loss(batch, z)
+            self.actor_adam.step(loss)
+            metrics |= actor_metrics
+        self.updates += 1
+        self.move_targets(self.updates % self.cfg.target_every == 0)
+        if self.cfg.checkpoints:
+            self.checkpoints.scale_record(self.updates == self.cfg.late_from, self.cfg.late_record)
+        return metrics | {"encoder_loss": encoder_loss}
+
+    def encoder_loss(self, batch: Batch) -> Tensor:
+        with torch.no_grad():
+            next_z = self.encoder.state(batch.next_obs)
+        predicted = self.encoder.pair(self.encoder.state(batch.obs), batch.actions)
+        return mse_loss(predicted, next_z, reduction="none").mean((1, 2))
+
+    def critic_loss(self, batch: Batch, noise: Noise, z: Tensor) -> tuple[Tensor, Metrics]:
+        with torch.no_grad():
+            next_z = self.target_encoder.state(batch.next_obs)
+            next_actions = smoothed(self.target_actor(batch.next_obs, next_z), noise["target"], self.cfg)
+            next_q = self.target_critic(batch.next_obs, next_actions, next_z, self.target_encoder).amin(1)
+            y = bellman_target(batch, self.cfg.discount, next_q.clamp(*self.bounds.split(1, 1)))
+            extremes = self.seen[:, 0].minimum(y.amin(1)), self.seen[:, 1].maximum(y.amax(1))
+            self.seen.copy_(torch.stack(extremes, 1))
+        q = self.critic(batch.obs, batch.actions, z, self.fixed_encoder)
+        batch.report_errors((q - y[:, None]).abs().amax(1))
+        loss = (huber_loss(q, y[:, None].expand_as(q), reduction="none").sum(1) * batch.weights).mean(1)
+        return loss, {"critic_loss": loss, "q": q.detach().mean((1, 2))}
+
+    def actor_loss(self, batch: Batch, z: Tensor) -> tuple[Tensor, Metrics]:
+        actions = self.actor(batch.obs, z)
+        q = self.critic(batch.obs, actions, z, self.fixed_encoder)
+        cloning = mse_loss(actions, batch.actions, reduction="none").mean((1, 2))
+        loss = self.cfg.bc_weight * q.detach().abs().mean((1, 2)) * cloning - q.mean((1, 2))
+        return loss, {"actor_loss": loss, "bc_loss": cloning, "energy": -loss}
+
+    def move_targets(self, due: Tensor) -> None:
+        polyak_where(due, self.target_actor, self.actor, self.cfg.tau)
+        polyak_where(due, self.target_critic, self.critic, self.cfg.tau)
+        polyak_where(due, self.target_encoder, self.fixed_encoder)
+        polyak_where(due, self.fixed_encoder, self.encoder)
+        self.bounds.copy_(torch.where(due, self.seen, self.bounds))
+
+    def episode_ended(self, ended: Tensor, returns: Tensor) -> None:
+        if self.cfg.checkpoints:  # the warm-up's episodes, which may be random, do not count
+            needed = torch.where(self.updates < self.cfg.late_from, 1, self.cfg.late_episodes)
+            self.checkpoints.assess(ended & (self.updates > 0), returns, needed, self.policy())
+
+    def act(self, obs: Tensor, noise: Tensor, explore: bool) -> Tensor:
+        actor, f = self.checkpoints.acting(explore) if self.cfg.checkpoints else self.policy()
+        actions = actor(obs, avg_l1_norm(f(obs).squeeze(1)))
+        return (actions + self.cfg.exploration_noise * noise).clamp(-1, 1) if explore else actions
+
+    def action_rule(self, explore: bool) -> str:
+        if self.cfg.checkpoints and not explore:
+            return "deterministic: the checkpoint that did best in training"
+        return super().action_rule(explore)

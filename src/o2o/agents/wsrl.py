@@ -1,0 +1,38 @@
+"""The online agent of WSRL (Zhou et al., 2025), which fine-tunes with no dataset: docs/wsrl.md."""
+
+import torch
+from torch import Tensor
+
+from o2o.agents.base import Metrics, Noise, Period
+from o2o.agents.sac import SAC
+from o2o.nn import polyak
+from o2o.replay.batch import Batch
+
+
+class WSRL(SAC):
+    """SAC with several critic steps to one of the actor. It takes `Agent`'s arguments."""
+
+    class Settings(SAC.Settings):
+        backup_entropy: bool = False
+        slices: Period  # the critics step on each part of a batch, and then the actor on all of it
+
+    def noise_shapes(self, batch_size: int) -> dict[str, tuple[int, ...]]:
+        return super().noise_shapes(batch_size) | {"subset": (self.cfg.slices, self.cfg.critics)}
+
+    def update(self, batch: Batch, noise: Noise, tick: int) -> Metrics:
+        alpha, parts = self.log_alpha().detach().exp(), batch.split(self.cfg.slices)
+        draws = noise["target"].split([self.cfg.backup_actions * part.obs.shape[1] for part in parts], 1)
+        for i, part in enumerate(parts):
+            loss, metrics = self.critic_loss(
+                part, {"target": draws[i], "subset": noise["subset"][:, i]}, alpha
+            )
+            self.critic_adam.step(loss)
+            polyak(self.target_critic, self.critic, self.cfg.tau)
+        if errors := [part.errors[0] for part in parts if part.errors]:
+            batch.report_errors(torch.cat(errors, 1))
+        if tick == self.period - 1:
+            metrics |= self.step_actor(*self.actor_loss(batch, noise, alpha), alpha)
+        return metrics
+
+    def target_values(self, obs: Tensor, actions: Tensor, noise: Noise) -> Tensor:
+        return self.target_critic.subset(obs, actions, self.cfg.target_critics, noise["subset"], True)
