@@ -7,9 +7,9 @@ defaults:
   - env: hopper-medium
   - data: auto
   - seeds: null
+  - tune: null
   - experiment: null
   - launcher: null
-  - tune: null
   - override hydra/sweeper: folding
   - override hydra/job_logging: disabled
   - override hydra/hydra_logging: disabled

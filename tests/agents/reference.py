@@ -191,7 +191,9 @@ class SAC(ActorCritic):
         self.k += 1
         next_a, next_log_pi = self.sample(b.next_obs, eps["next"])
         next_q = values(drawn(self.target_critic, c.target_critics, eps), b.next_obs, next_a).min(0).values
-        out = self.fit_critics(b, next_q - alpha * next_log_pi, self.averages_critics)
+        out = self.fit_critics(
+            b, next_q - getattr(c, "backup_entropy", True) * alpha * next_log_pi, self.averages_critics
+        )
         if self.k % c.actor_every == 0:
             a, log_pi = self.sample(b.obs, eps["now"])
             q = values(self.critic, b.obs, a)

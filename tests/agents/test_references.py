@@ -50,6 +50,36 @@ def test_other_settings(algo, settings, overrides):
     both_phases_agree(small(algo, *overrides, **BRISK, **settings))
 
 
+ANTMAZE = ["suite=antmaze"]
+SMALL_CRITICS = {"critic_hidden": [9, 8, 7], "penalty_actions": 3}
+
+
+@pytest.mark.parametrize(
+    ("algo", "settings", "overrides"),
+    [
+        ("cql", {"penalty_actions": 4}, []),
+        ("cql", {**SMALL_CRITICS, "backup_actions": 4}, ANTMAZE),
+        ("cal_ql", {"penalty_actions": 2}, []),
+        ("cal_ql", {**SMALL_CRITICS, "target_gap": 30}, ANTMAZE),
+        ("wsrl", {"penalty_actions": 2, "backup_actions": 3}, []),
+        ("wsrl", {**SMALL_CRITICS, "critics": 4}, [*ANTMAZE, "algo.online.slices=3"]),
+        ("rebrac", {}, []),
+        ("rebrac", {"actor_bc": 0.4, "critic_bc": 0.7, "bc_floor": 0.6}, ["algo.online.bc_decay_steps=8"]),
+        ("fql", {}, []),
+        ("fql", {"flow_steps": 3, "critics": 3}, ANTMAZE),
+        ("td7", {"target_every": 2, "tau": 1}, []),
+        ("td7", {"target_every": 3, "critics": 3, "layer_norm": True}, ["algo.online.checkpoints=false"]),
+        ("rlpd", {}, [*ANTMAZE, "algo.updates_per_step=2"]),
+    ],
+)
+def test_the_baselines(algo, settings, overrides):
+    both_phases_agree(small(algo, *overrides, **BRISK | settings))
+
+
+def test_cloning():
+    Twins(small("bc", actor_lr=0.01), "offline").update(6)
+
+
 @pytest.mark.parametrize("algo", ALGOS)
 def test_more_critics_with_layer_norm(algo):
     more = {"actor_critics": 3, "target_critics": 3} if algo == "td3_bc" else {}

@@ -10,7 +10,7 @@ from o2o.agents import Batch, PathBatch
 from o2o.agents.build import build_agent
 from o2o.agents.handover import hand_over
 from o2o.nn import MLP, Vector
-from tests.agents import reference
+from tests.agents import baselines, reference
 
 OBS, ACT, ROWS, KEYS = 5, 3, 24, [(11, "twins"), (12, "twins")]
 COLUMNS = [field.name for field in fields(Batch) if field.name not in ("step", "extras", "errors")]
@@ -61,10 +61,18 @@ def with_paths(batch, length, generator):
     return PathBatch(**vars(batch), paths=Batch(**paths, step=batch.step))
 
 
+def with_extras(batch, generator):
+    extras = {
+        "next_actions": normal(generator, ROWS, ACT).clamp(-1, 1),
+        "returns_to_go": normal(generator, ROWS),
+        "finished": (normal(generator, ROWS) < 0.7).float(),
+    }
+    return replace(batch, extras=extras)
+
+
 def rows_of(batch, m):
-    return SimpleNamespace(
-        **{name: getattr(batch, name)[m].double() for name in COLUMNS}, step=int(batch.step)
-    )
+    columns = {name: getattr(batch, name)[m].double() for name in (*COLUMNS, *batch.extras)}
+    return SimpleNamespace(**columns, step=int(batch.step))
 
 
 class Twins:
@@ -73,7 +81,8 @@ class Twins:
         node = getattr(run.algo, phase)
         self.generator = torch.Generator().manual_seed(0)
         self.agent = build_agent(node, phase, KEYS, OBS, ACT)
-        kind = reference.RLPD if run.algo.name == "rlpd" else getattr(reference, type(self.agent).__name__)
+        name = "RLPD" if run.algo.name == "rlpd" else type(self.agent).__name__
+        kind = getattr(baselines, name, None) or getattr(reference, name)
         self.references = [kind(SimpleNamespace(**node), OBS, ACT).double() for _ in KEYS]
         self.updates = 0
         if after is None:
@@ -104,6 +113,8 @@ class Twins:
             batch, shapes = batch_at(step, self.generator), self.agent.noise_shapes(ROWS)
             if self.agent.path_length > 1:
                 batch = with_paths(batch, self.agent.path_length, self.generator)
+            if self.agent.extras:
+                batch = with_extras(batch, self.generator)
             noise = {name: 1.5 * normal(self.generator, *shape) for name, shape in shapes.items()}
             metrics = self.agent.update(batch, noise, self.updates % self.agent.period)
             self.updates += 1
@@ -111,7 +122,7 @@ class Twins:
                 rows = rows_of(batch, m)
                 if isinstance(batch, PathBatch):
                     rows.paths = rows_of(batch.paths, m)
-                eps = {ROLES[name]: value[m].double() for name, value in noise.items()}
+                eps = {ROLES.get(name, name): value[m].double() for name, value in noise.items()}
                 wanted = plain.update(rows, eps)
                 assert metrics.keys() == wanted.keys(), f"other losses were stepped at step {step}"
                 for name, value in wanted.items():
@@ -128,7 +139,8 @@ class Twins:
         for explore in (False, True):
             actions = self.agent.act(obs, noise, explore)
             for m, plain in enumerate(self.references):
-                wanted = plain.act(obs[m].double(), noise[m].double() if explore else None)
+                samples = explore or self.agent.samples_in_evaluation
+                wanted = plain.act(obs[m].double(), noise[m].double() if samples else None)
                 close(actions[m], wanted, f"actions with {explore=}", rtol=1e-3, atol=1e-3)
 
 
