@@ -10,10 +10,11 @@ import argparse
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
+
+from o2o.cli import app
+from o2o.system.console import stdout
 
 PAGE = Path("docs/results.md")
 COMMAND = r"^o2o (?P<command>report experiments/[^\n]*)"
@@ -24,8 +25,8 @@ def refreshed(text: str, scratch: Path, figures: bool) -> str:
     def replace(match: re.Match[str]) -> str:
         if match["command"]:
             options = ["--out", str(scratch), *([] if figures else ["--no-figures"])]
-            command = [sys.executable, "-m", "o2o", *shlex.split(match["command"]), *options]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            with stdout.capture():
+                app([*shlex.split(match["command"]), *options], standalone_mode=False)
             return match[0]
         if match["figure"] and not figures:
             return match[0]

@@ -2,6 +2,7 @@ import pytest
 from typer.testing import CliRunner
 
 from o2o.cli import app
+from o2o.report import style
 
 
 @pytest.fixture
@@ -17,6 +18,20 @@ def o2o(tmp_path, monkeypatch):
         return " ".join(result.output.split())
 
     return run
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """Collects the figures by name. Turning them into pixels, which is most of their cost, is left out."""
+    figures, render = {}, style.Canvas.render
+
+    def keep(canvas, figure, name, *more):
+        figures[name] = figure
+        return render(canvas, figure, name, *more)
+
+    monkeypatch.setattr(style, "_files", lambda figure: (b"", b""))
+    monkeypatch.setattr(style.Canvas, "render", keep)
+    return figures
 
 
 @pytest.fixture

@@ -13,7 +13,11 @@ def settings(algo="drb_tdc", env="hopper-medium", seed=0, source="replica", scor
     agent = {"_target_": "agent", "lr": 3e-4, **(node or {})}
     references = {"min_return": 0, "max_return": 1000} if scored else {}
     values = {
-        "algo": {"name": algo, "offline": None if source == "none" else {"lr": 3e-4}, "online": agent},
+        "algo": {
+            "name": algo,
+            "offline": None if source == "none" else {"lr": 3e-4},
+            "online": None if algo == "bc" else agent,
+        },
         "ablation": "none",
         "env": {"name": env, "id": "Task-v0", **references},
         "data": {
@@ -40,7 +44,17 @@ def settings(algo="drb_tdc", env="hopper-medium", seed=0, source="replica", scor
     return RunSettings.model_validate(values)
 
 
-def write_run(root, curve=(10, 90, 20), status="finished", sha="ab" * 32, extra=(), states=0, **chosen):
+def write_run(
+    root,
+    curve=(10, 90, 20),
+    status="finished",
+    sha="ab" * 32,
+    extra=(),
+    states=0,
+    code=None,
+    result=(),
+    **chosen,
+):
     """A run whose online evaluations score `curve`, 100 steps apart; offline it ends at `curve[0]`."""
     chosen.setdefault("online", {"steps": 100 * (len(curve) - 1)})
     run = settings(**chosen)
@@ -55,7 +69,7 @@ def write_run(root, curve=(10, 90, 20), status="finished", sha="ab" * 32, extra=
     offline = rows[0] if rows else {}
     if run.online.steps:
         rows += [evaluation("online", 100 * i, score) for i, score in enumerate(curve)]
-    result = {
+    outcome = {
         "format": 1,
         "status": status,
         "algo": run.algo.name,
@@ -72,8 +86,10 @@ def write_run(root, curve=(10, 90, 20), status="finished", sha="ab" * 32, extra=
         "data": {"source": run.data.source, "sha256": None if run.data.source == "none" else sha},
     }
     (folder / "config.yaml").write_text(yaml.safe_dump(run.model_dump(mode="json")))
-    (folder / "result.json").write_text(json.dumps(result))
+    (folder / "result.json").write_text(json.dumps(outcome | dict(result)))
     (folder / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in [*rows, *extra]))
+    if code is not None:
+        (folder / "code.json").write_text(json.dumps({"format": 1, "user": code, "installed": {}}))
     if states:
         rng = np.random.default_rng(0)
         offline_states, online_states = rng.normal(size=(2, states, 5))

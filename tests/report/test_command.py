@@ -1,6 +1,7 @@
 import csv
 import html
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -14,10 +15,10 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from o2o.errors import O2OError
-from o2o.report import document, formats
-from o2o.report.comparisons import without_repeats
+from o2o.report import document, formats, style
 from o2o.report.discovery import find_runs
 from o2o.report.labels import printable
+from o2o.report.pooling import without_repeats
 from tests.report.synthetic import write_run
 
 TABLES = Path("report/replica_1000_200")
@@ -32,8 +33,11 @@ def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
-@pytest.mark.slow
-def test_compact_results_give_the_same_report_byte_for_byte(o2o, runs):
+def test_compact_results_give_the_same_report_byte_for_byte(o2o, runs, monkeypatch):
+    def points(figure):
+        return repr([line.get_xydata().tolist() for axes in figure.axes for line in axes.lines]).encode(), b""
+
+    monkeypatch.setattr(style, "_files", points)
     trace = [{"phase": "online", "step": step, "drb/p_off": 0.25} for step in (100, 200)]
     for seed in range(2):
         write_run(runs, (1 / 3, 90, 20.123456789 + seed), seed=seed, extra=trace, source="file")
@@ -46,8 +50,7 @@ def test_compact_results_give_the_same_report_byte_for_byte(o2o, runs):
     o2o("report", "kept", "--out", "again")
     made = contents("report")
     assert made == contents("again")
-    assert made[Path("file_1000_200/curves.png")].startswith(b"\x89PNG")
-    assert made[Path("file_1000_200/traces-drb-tdc.pdf")].startswith(b"%PDF")
+    assert b"[100.0, 0.25]" in made[Path("file_1000_200/traces-drb-tdc.png")]
     assert b"ab" * 32 in made[Path("index.html")]  # the data's hash
     links = re.findall(r'(?:src|href)="([^"]*)"', made[Path("index.html")].decode())
     assert {link[:5] for link in links if link[0] != "#"} == {"data:"}
@@ -133,26 +136,67 @@ def test_a_missing_dip_or_score_comes_with_its_reason(o2o, runs):
     assert "no simulator, so nothing was evaluated" in o2o("report", runs, "--no-figures")
 
 
+def test_a_released_run_that_finished_without_a_final_score_does_not_count(o2o, runs):
+    write_run(runs)
+    cut = write_run(
+        runs, (10, 0), seed=1, online={"steps": 200}, result={"final_score": None, "final_return": None}
+    )
+    for source in (runs, "kept"):
+        printed = o2o("report", source, "--no-figures", "--compact", "kept")
+        assert f"Not counted: {cut.name} (without a final score)" in printed
+        assert "Runs: 1 finished, 1 without a final score." in printed
+        assert [lines(TABLES / f"{name}.csv")[0]["n"] for name in ("final", "offline", "dip")] == ["1"] * 3
+
+
+def test_seeds_of_other_code_are_not_averaged(o2o, runs):
+    write_run(runs, (0, 1), algo="mine", code={"mine.py": "a" * 16, "net.py": "c" * 16})
+    write_run(runs, (0, 3), algo="mine", seed=1, code={"mine.py": "a" * 16})
+    assert "version" not in o2o("report", runs, "--no-figures")
+    write_run(runs / "edited", (0, 50), algo="mine", code={"mine.py": "b" * 16, "net.py": "c" * 16})
+    write_run(runs / ".replaced", (0, 99), algo="mine", code={"mine.py": "d" * 16})
+    for source in (runs, "kept"):
+        printed = o2o("report", source, "--no-figures", "--compact", "kept")
+        assert "different versions of your code (mine.py)" in printed
+        assert [
+            (line["method"], line["mean"]) for line in lines(Path("report/replica_1000_100/final.csv"))
+        ] == [
+            ("mine [code.mine.py=aaaaaaaa]", "2.0"),
+            ("mine [code.mine.py=bbbbbbbb]", "50.0"),
+        ]
+    assert "99.0 (n=1)" in o2o("report", runs / ".replaced", "--no-figures")
+
+
+@pytest.mark.parametrize(("code", "told"), [({}, False), ({"mine.py": "a" * 16}, True)])
+def test_a_seed_with_no_record_of_its_code_joins_the_others(o2o, runs, code, told):
+    write_run(runs, (0, 1))
+    write_run(runs, (0, 3), seed=1, code=code)
+    printed = o2o("report", runs, "--no-figures")
+    assert "2.0 ± 1.4 (n=2)" in printed
+    assert ("1 of the 2 runs of DRB-TDC have no record of their code" in printed) == told
+
+
 def test_a_sweep_with_nothing_finished_has_a_report(o2o, runs):
-    write_run(runs, status="running", sha=None)
+    write_run(runs, status="running", sha=None, offline={"steps": 0})
     assert "– (n=0/1)" in o2o("report", runs)
-    assert (TABLES / "curves.png").exists()
+    assert Path("report/replica_0_200/curves.png").read_bytes().startswith(b"\x89PNG")
+    assert Path("report/replica_0_200/curves.pdf").read_bytes().startswith(b"%PDF")
 
 
 @pytest.mark.slow
 def test_names_stay_text_in_every_format(o2o, runs):
     algo, env = "=1+1 <script>x</script> [red]", r"_a|b $\frac{ & 5% #1 *c* [d](e)"
-    write_run(runs, algo=algo, env=env)
+    write_run(runs, algo=algo, env=env, offline={"steps": 0})
+    tables = Path("report/replica_0_200")
     printed = o2o("report", runs)
     assert algo in printed
     assert env in printed
     page = Path("report/index.html").read_text(encoding="utf-8")
     assert "<script" not in page
     assert algo in html.unescape(page)
-    assert lines(TABLES / "final.csv")[0]["method"] == f"'{algo}"
+    assert lines(tables / "final.csv")[0]["method"] == f"'{algo}"
     latex = r"\_a\textbar{}b \$\textbackslash{}frac\{ \& 5\% \#1 {*}c{*} {[}d{]}(e) & 20.0"
-    assert latex in (TABLES / "final.tex").read_text(encoding="utf-8")
-    rendered = MarkdownIt().enable("table").render((TABLES / "final.md").read_text(encoding="utf-8"))
+    assert latex in (tables / "final.tex").read_text(encoding="utf-8")
+    rendered = MarkdownIt().enable("table").render((tables / "final.md").read_text(encoding="utf-8"))
     texts = re.findall(r"<t[hd] [^>]*>([^<]*)</t[hd]>", rendered)
     assert list(map(html.unescape, texts)) == ["Dataset", algo, env, "20.0 (n=1)"]
 
@@ -198,6 +242,8 @@ def test_a_new_report_replaces_the_last_and_nothing_else(o2o, runs):
         (["runs", "--algo", "iqll"], "No run has algo=iqll. The runs have drb_tdc"),
         (["runs", "--seeds", "0-4"], "should be like 0,1,2"),
         (["runs", "--seeds", "7"], "No run fits"),
+        (["runs", "--metric", "q"], "No run has the metric q. The runs have eval/return, eval/score"),
+        (["runs", "--style", "none.yaml"], "Cannot read none.yaml"),
         (["runs", "--wandb", "a/b/c"], "should be PROJECT or ENTITY/PROJECT"),
         (["runs", "--out", "file"], "Cannot write file"),
     ],
@@ -212,11 +258,24 @@ def test_bad_input_gets_one_message(o2o, runs, words, message):
 
 
 @pytest.mark.slow
-def test_a_report_imports_no_training_library(runs, tmp_path):
-    write_run(runs)
+def test_a_report_imports_no_training_library_and_prints_in_an_ascii_locale(runs, tmp_path):
+    for seed in range(2):
+        write_run(runs, (10, 90, 20 + 2 * seed), algo="süß", seed=seed)
     script = (
         "import sys, pathlib; from o2o.commands.report import report;"
-        "report([pathlib.Path('runs')], figures=False);"
+        "report([pathlib.Path('runs')], figures=False, compact=pathlib.Path('kept'));"
+        "report([pathlib.Path('kept')], figures=False);"
         "print(sorted({'torch', 'wandb', 'mujoco', 'hydra', 'sklearn'} & set(sys.modules)))"
     )
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).splitlines()[-1] == b"[]"
+    locale = os.environ | {
+        "LC_ALL": "C",
+        "PYTHONUTF8": "0",
+        "PYTHONCOERCECLOCALE": "0",
+        "PYTHONIOENCODING": "",
+    }
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=locale).decode(
+        "ascii"
+    )
+    assert printed.splitlines()[-1] == "[]"
+    assert printed.count("21.0 +/- 1.4 (n=2)") == 2
+    assert "| süß |" in (tmp_path / TABLES / "final.md").read_text(encoding="utf-8")

@@ -2,13 +2,16 @@
 
 import json
 import shutil
+from itertools import product
 
 import pytest
 import yaml
 
-from o2o.report.comparisons import compare, without_repeats
+from o2o.report.compact import write_compact
 from o2o.report.discovery import find_runs
-from o2o.report.formats import caption, plain
+from o2o.report.formats import as_latex, caption, plain
+from o2o.report.pooling import compare, without_repeats
+from o2o.report.published import unpublished
 from o2o.report.tables import tables
 from tests.report.synthetic import write_run
 
@@ -86,7 +89,7 @@ def test_offline_only_runs_get_one_score_table_and_offline_published_scores(runs
     write_run(runs, (40,), algo="iql")
     (comparison,) = comparisons(runs)
     assert [table.name for table in tables(comparison, 100, True)] == ["final", "aggregates"]
-    assert cells(comparison, published=True)["hopper-medium", "IQL (published)"] == "67.5"
+    assert cells(comparison, published=True)["hopper-medium", "IQL (published)"] == "67.5 ± 3.8"
     assert "CORL" in table_of(comparison, published=True).rule
 
 
@@ -149,13 +152,90 @@ def test_other_settings_get_their_own_column_and_other_data_its_own_row(runs):
     }
 
 
-@pytest.mark.parametrize("values", [("1", 1), ("a" * 99, "b" * 99), ("a\n", "a\t")])
-def test_settings_that_print_alike_or_at_length_still_get_two_columns(runs, values):
+@pytest.mark.parametrize(
+    ("values", "said"),
+    [
+        ((1, "1"), ["1", '"1"']),
+        (("a\n", "a\t"), ['"a\\n"', '"a\\t"']),
+        (("a" * 99, "b" * 99), ["..." + "a" * 32, "..." + "b" * 32]),
+        ((0.123456789, 0.3), ["0.1235", "0.3"]),
+        ((0.123456, 0.123457), ["0.123456", "0.123457"]),
+    ],
+)
+def test_settings_that_print_alike_or_at_length_are_still_labelled_by_their_values(runs, values, said):
     for value in values:
         write_run(runs, node={"x": value})
     (comparison,) = comparisons(runs)
-    assert len(comparison.methods) == 2
-    assert all(len(method.label) < 30 for method in comparison.methods)
+    assert {method.label for method in comparison.methods} == {f"DRB-TDC [online.x={text}]" for text in said}
+
+
+def test_a_label_of_many_settings_keeps_those_that_tell_the_columns_apart(runs):
+    for value in (1, 2):
+        write_run(runs, node={f"setting_{i}": value for i in range(9)})
+    labels = [method.label for method in comparisons(runs)[0].methods]
+    assert labels == ["DRB-TDC [online.setting_0=1]", "DRB-TDC [online.setting_0=2]"]
+
+
+def test_settings_that_are_chosen_by_dataset_share_a_column_and_the_caption_says_so(runs):
+    write_run(runs, (0, 1), env="a", node={"beta": 0.1})
+    write_run(runs, (0, 3), env="b", node={"beta": 0.5}, eval={"episodes": 100})
+    (comparison,) = comparisons(runs)
+    assert cells(comparison)["Mean", "DRB-TDC"] == "2.0 (n=2)"
+    assert "DRB-TDC differs by dataset in online.beta." in comparison.protocol
+    assert "episodes per evaluation: 10 or 100" in comparison.protocol
+    assert dict(comparison.details)["DRB-TDC"]["algo.online.beta"] == "a: 0.1; b: 0.5"
+
+
+def test_named_weights_make_a_column_and_settings_that_change_nothing_do_not(runs):
+    write_run(runs, pretrained="/home/me/runs")
+    write_run(runs, pretrained="/home/me/runs", seed=1, rerun=True, tensorboard=True)
+    write_run(runs, pretrained="/home/you/runs")
+    (comparison,) = comparisons(runs)
+    assert sorted(cells(comparison).values()) == ["*20.0 (n=1/2)", "*20.0 ± 0.0 (n=2)"]
+    assert "/home" not in repr(comparison.outcomes)
+
+
+def test_the_caption_says_which_policy_was_scored(runs):
+    write_run(runs, algo="td7", node={"_target_": "o2o.agents.TD7"})
+    write_run(runs, algo="drb_tdc_ensemble", node={"evaluate_target": True})
+    write_run(runs, algo="plain", node={"_target_": "o2o.agents.TD7", "checkpoints": False})
+    said = comparisons(runs)[0].protocol
+    assert "TD7 is scored online on a policy checkpoint selected" in said
+    assert "DRB-TDC ensemble is scored on an average of its recent actors." in said
+    assert "plain" not in said
+
+
+def test_latex_says_n_once_where_it_is_the_same_throughout(runs):
+    for algo, env, seed in product(("iql", "pex"), "ab", range(2)):
+        write_run(runs, algo=algo, env=env, seed=seed)
+    (comparison,) = comparisons(runs)
+    for name, n in (("final", 2), ("aggregates", 4), ("probability", 4)):
+        latex = as_latex(table_of(comparison, name), comparison)
+        assert (latex.count("n="), f"Throughout, n={n}." in latex) == (1, True)
+    assert r"Method & Mean & IQM \\" in as_latex(table_of(comparison, "aggregates"), comparison)
+    write_run(runs, algo="iql", env="a", seed=2)
+    (comparison,) = comparisons(runs)
+    assert as_latex(table_of(comparison), comparison).count("(n=2/3)") == 3
+
+
+@pytest.mark.parametrize("compact", [False, True])
+def test_success_and_regret_by_hand(runs, compact):
+    rows = [
+        {"phase": "online", "step": 100, "train/success": 1 / 3, "train/episodes": 3, "eval/success": 0.9},
+        {"phase": "online", "step": 150, "train/episodes": 0},
+        {"phase": "online", "step": 200, "train/success": 1.0, "train/episodes": 5, "eval/success": 0.2},
+    ]
+    folders = [write_run(runs, extra=rows, result={"final_success": 0.2}), write_run(runs, algo="iql")]
+    if compact:
+        write_compact(find_runs([runs])[0], runs)
+        for folder in folders:
+            shutil.rmtree(folder)
+    (comparison,) = comparisons(runs)
+    assert list(cells(comparison, "success").values()) == ["–", "0.20 (n=1)"]
+    assert [record["mean"] for record in table_of(comparison, "regret").records] == [None, 2 / 8]
+    assert (
+        comparison.runs("hopper-medium", comparison.methods[1])[0].curve("online", "eval/success")[100] == 0.9
+    )
 
 
 def test_baselines_without_pretraining_stand_beside_the_others_and_are_marked(runs):
@@ -189,8 +269,47 @@ def test_published_scores_are_marked_cited_and_never_bold(runs):
     assert final["hopper-medium", "DRB-TDC (published)"] == "102.5 ± 1.4"
     means = [final["Mean", f"{name} (published)"] for name in ("AWAC", "IQL", "PEX", "DRB-TDC")]
     assert means == ["90.2", "81.8", "81.8", "99.4"]
-    assert cells(comparison, "offline", published=True)["hopper-medium", "TD3+BC (published)"] == "60.4"
+    assert cells(comparison, "offline", published=True)["hopper-medium", "TD3+BC (published)"] == "60.4 ± 3.5"
     rule = table_of(comparison, published=True).rule
     assert "Yan, Zhu and Liu" in rule
     assert "other data and another budget" in rule
     assert table_of(comparison).header == ["Dataset", "DRB-TDC"]
+
+
+def test_antmaze_scores_are_published_before_and_after_fine_tuning_with_their_budgets(runs):
+    budget = {"offline": {"steps": 10**6}, "online": {"steps": 10**6}}
+    for algo in ("cal_ql", "wsrl"):
+        write_run(runs, algo=algo, env="antmaze-large-play", source="d4rl", **budget)
+    (comparison,) = comparisons(runs)
+    before, after = (
+        {column: text for (_, column), text in cells(comparison, name, published=True).items()}
+        for name in ("offline", "final")
+    )
+    assert (before["Cal-QL (published)"], after["Cal-QL (published)"]) == ("31.8 ± 8.9", "97.2 ± 1.8")
+    assert (before["FQL (published)"], after["FQL (published)"]) == ("66.0 ± 40.0", "84.0 ± 30.0")
+    assert {
+        "ReBRAC (published, CORL offline-to-online)",
+        "ReBRAC (published, paper's Table 6)",
+    } < after.keys()
+    assert "BC (published)" in before.keys() - after.keys()
+    rule = table_of(comparison, published=True).rule
+    assert (
+        "FQL they are from arXiv 2502.02538, Table 4: D4RL v2, 1,000,000 offline updates, 1,000,000 online"
+        in rule
+    )
+    assert "with 2 critics and 1 update a step" in rule
+    assert "not like for like" not in rule
+    assert unpublished(comparison) == ["o2o knows no published score of WSRL on these datasets."]
+
+
+def test_scores_from_scratch_stand_only_beside_our_own_and_at_the_nearest_budget(runs):
+    write_run(runs, algo="sac", source="none", online={"steps": 240_000})
+    (comparison,) = comparisons(runs)
+    final = cells(comparison, published=True)
+    assert final["hopper-medium", "SAC (published)"] == "68.8 ± 33.0"
+    assert ("hopper-medium", "TD3 (published)") not in final
+    assert (
+        "v4 tasks, 0 offline updates, 250,000 online steps, 10 seeds"
+        in table_of(comparison, published=True).rule
+    )
+    assert "offline" not in [table.name for table in tables(comparison, 100, True)]

@@ -25,12 +25,17 @@ def report(
     wandb: Annotated[
         str | None, Option(help="Also log the report to this PROJECT or ENTITY/PROJECT.")
     ] = None,
+    metric: Annotated[
+        list[str] | None, Option(help="Also plot these logged metrics, and keep them in --compact.")
+    ] = None,
+    style: Annotated[Path | None, Option(help="A YAML file with labels, order, colours and sizes.")] = None,
 ) -> None:
     """Make score tables, statistics, figures and one HTML page from runs."""
     from o2o.report import dashboard, document
     from o2o.report.compact import write_compact
-    from o2o.report.comparisons import without_repeats
-    from o2o.report.discovery import find_runs
+    from o2o.report.discovery import check_logged, find_runs
+    from o2o.report.pooling import without_repeats
+    from o2o.report.style_file import read_style
 
     if wandb is not None:
         dashboard.split_project(wandb)
@@ -39,7 +44,10 @@ def report(
     except ValueError:
         raise O2OError(f"Bad value --seeds {' '.join(seeds or [])}: should be like 0,1,2.") from None
 
-    found, skipped = find_runs(runs)
+    chosen_style = read_style(style) if style else None
+    metrics = list(dict.fromkeys(words(metric)))
+
+    found, skipped = find_runs(runs, metrics)
     wanted = {"algo": words(algo), "env": words(env)}
     for key, names in wanted.items():
         known = sorted({getattr(run.outcome, key) for run in found})
@@ -53,6 +61,7 @@ def report(
     )
     if not chosen:
         raise O2OError("No run fits --algo, --env and --seeds together.")
+    check_logged(chosen, metrics)
     if compact:
         write_compact(chosen, compact)
         say(f"Compact results: {compact}")
@@ -62,6 +71,8 @@ def report(
         skipped + repeats,
         dip_steps=dip_steps,
         seeds=expected,
+        metrics=metrics,
+        style=chosen_style,
         published=published,
         with_figures=figures,
         with_tsne=tsne,

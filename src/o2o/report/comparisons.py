@@ -1,14 +1,15 @@
-"""The pooling rules: which runs share a table, a column and a row. Only seeds are ever averaged."""
+"""Methods side by side: the cells of a table, and what its caption must say about them."""
 
 import textwrap
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from statistics import fmean
 from typing import Any
 
-from o2o.config.identity import digest
-from o2o.report.labels import NAMES, printable, slugify, tell_apart
-from o2o.report.records import Outcome, Run
+from o2o.report.labels import printable, scored_policy
+from o2o.report.records import CODE, EVALUATION, Curve, Outcome, Run, changed_modules
+from o2o.report.variants import differing
 
 _SOURCES = {
     "d4rl": "D4RL v2 data",
@@ -18,14 +19,23 @@ _SOURCES = {
     "none": "No dataset",
 }
 
+_LEADING = 4
+
 
 @dataclass(frozen=True)
 class Method:
-    """An algorithm with one ablation and one value of every hyperparameter."""
+    """An algorithm with one ablation and, on each dataset, one value of every hyperparameter."""
 
     algo: str
     ablation: str
+    family: str  # the label without the settings in brackets
     label: str
+    varied: dict[str, Any] = field(compare=False)  # the settings that tell it from others of its family
+    colour: str | None = None  # if the user chose one
+
+    @property
+    def swept(self) -> list[str]:
+        return [key for key in self.varied if not key.startswith(CODE)]
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,7 @@ class Comparison:
     methods: list[Method]
     datasets: list[str]
     cells: dict[tuple[str, Method], list[Run]]
+    remark: str = ""  # which methods were left out
 
     def runs(self, dataset: str, method: Method) -> list[Run]:
         return self.cells.get((dataset, method), [])
@@ -48,22 +59,89 @@ class Comparison:
     def finished(self, dataset: str, method: Method) -> list[Run]:
         return [run for run in self.runs(dataset, method) if run.finished]
 
+    def curve(self, run: Run, phase: str, key: str = EVALUATION) -> Curve:
+        """As it is drawn: a run with no online phase stays level with its last offline evaluation."""
+        if (
+            phase == "online"
+            and self.online_steps
+            and not run.outcome.online_steps
+            and key.startswith("eval")
+        ):
+            last = run.curve("offline", key).get(run.outcome.offline_steps)
+            return {} if last is None else dict.fromkeys((0, self.online_steps), last)
+        return run.curve(phase, key)
+
     def size(self, method: Method) -> int:
         return sum(len(self.runs(dataset, method)) for dataset in self.datasets)
 
+    def outcomes_of(self, method: Method) -> list[Outcome]:
+        return [run.outcome for dataset in self.datasets for run in self.runs(dataset, method)]
+
     def example(self, method: Method) -> Outcome:
-        """Any run of `method`: they share its settings."""
-        return next(runs for (_, other), runs in self.cells.items() if other == method)[0].outcome
+        return self.outcomes_of(method)[0]
+
+    def env(self, dataset: str) -> str:
+        """The name in the config, which a row's label need not be."""
+        return next(runs for (row, _), runs in self.cells.items() if row == dataset)[0].outcome.env
+
+    def mean_final(self, method: Method) -> float | None:
+        """Over datasets, of the mean over seeds. None unless the method has a score on every dataset."""
+        finals = [
+            [run.outcome.final for run in self.finished(dataset, method) if run.outcome.final is not None]
+            for dataset in self.datasets
+        ]
+        return fmean(map(fmean, finals)) if all(finals) else None
+
+    @cached_property
+    def ranking(self) -> list[Method]:
+        """Best first, and last those that lack a dataset."""
+        means = {method: self.mean_final(method) for method in self.methods}
+        return sorted(self.methods, key=lambda method: (means[method] is None, -(means[method] or 0)))
+
+    @cached_property
+    def grids(self) -> dict[str, list[Method]]:
+        """The families that were run with several settings, each in the order of the ranking."""
+        families = defaultdict(list)
+        for method in self.ranking:
+            families[method.family].append(method)
+        return {name: methods for name, methods in families.items() if methods[0].swept}
+
+    def leading(self) -> "Comparison":
+        """Without all but the best few settings of each grid, for what has no room for them all."""
+        large = {family: methods for family, methods in self.grids.items() if len(methods) > _LEADING}
+        rest = {method for methods in large.values() for method in methods[_LEADING:]}
+        return replace(
+            self,
+            methods=[method for method in self.methods if method not in rest],
+            cells={key: runs for key, runs in self.cells.items() if key[1] not in rest},
+            remark=" ".join(
+                f"Of the {len(methods)} settings of {family}, only the {_LEADING} that end highest are shown."
+                for family, methods in large.items()
+            ),
+        )
+
+    def by_dataset(self, method: Method) -> list[str]:
+        """The settings that the method has another value of on some dataset, as many authors do."""
+        outcomes = self.outcomes_of(method)
+        return differing([outcome.hyperparameters for outcome in outcomes]) + changed_modules(outcomes)
 
     @property
     def details(self) -> list[tuple[str, dict[str, Any]]]:
         """Each column's and each row's label, with all the settings that it stands for."""
-        found = [(method.label, _hyperparameters(self.example(method))) for method in self.methods]
+        found = []
+        for method in self.methods:
+            own = {d: runs[-1].outcome for d in self.datasets if (runs := self.runs(d, method))}
+            settings = {dataset: o.hyperparameters | o.code_settings for dataset, o in own.items()}
+            tuned = {
+                key: "; ".join(f"{dataset}: {values.get(key)}" for dataset, values in settings.items())
+                for key in differing(list(settings.values()), twins=True)
+            }
+            found.append((method.label, next(iter(settings.values())) | tuned))
         for dataset in self.datasets:
             row = [run.outcome for method in self.methods for run in self.runs(dataset, method)]
             outcome = max(row, key=lambda outcome: outcome.sha256 is not None)
             data = outcome.model_dump(include={"data", "rows", "sha256"}, exclude_none=True)
-            found.append((dataset, _task(outcome) | data))
+            found.append((dataset, outcome.task | data))
         return found
 
     @property
@@ -91,7 +169,7 @@ class Comparison:
             }
         )
 
-    @property
+    @cached_property
     def protocol(self) -> str:
         """The part of a caption that every table and figure shares."""
         seeds = ", ".join(map(str, self.seeds))
@@ -115,109 +193,33 @@ class Comparison:
                 parts.append(f"{method.label} uses no dataset.")
             elif outcome.offline_steps != self.offline_steps:
                 parts.append(f"{method.label} has no offline updates.")
-        return " ".join(parts)
+            elif outcome.online_steps != self.online_steps:
+                parts.append(f"{method.label} has no online phase, so its offline score is its final one.")
+            if policy := scored_policy(outcome.settings, online=outcome.online_steps > 0):
+                parts.append(f"{method.family} is scored {policy}.")
+            if keys := [
+                key.removeprefix("algo.") for key in self.by_dataset(method) if key != "eval.episodes"
+            ]:
+                names = textwrap.shorten(printable(", ".join(keys)), 120, placeholder=" etc")
+                parts.append(f"{method.family} differs by dataset in {names}.")
+        return " ".join(dict.fromkeys(parts))
 
-
-def without_repeats(runs: Iterable[Run]) -> tuple[list[Run], list[str]]:
-    """A seed counts once, however many copies there are: the first finished one."""
-    kept: dict[str, Run] = {}
-    notes = []
-    for run in sorted(runs, key=lambda run: not run.finished):
-        identity = run.outcome.model_dump(exclude={"name", "status", "offline", "final", "data", "hardware"})
-        first = kept.setdefault(digest(identity), run)
-        if run.finished and run.outcome.final != first.outcome.final:
-            notes.append(f"Two copies of {run.outcome.name} have different scores. The first one counts.")
-        elif run.finished == first.finished and run.folder and not first.folder:
-            kept[digest(identity)] = run  # prefer the folder: it is newer, and has the states for t-SNE
-    return list(kept.values()), notes
-
-
-def compare(runs: Sequence[Run], seeds: Sequence[int] = ()) -> list[Comparison]:
-    """Sort runs into comparisons. `seeds` are the expected ones: by default, all that a comparison has."""
-    groups: dict[tuple[str, int, int, str], list[Run]] = defaultdict(list)
-    for run in sorted(runs, key=lambda run: (run.outcome.source == "none", run.outcome.offline_steps == 0)):
-        o = run.outcome
-        # Raw returns of two tasks have no common scale.
-        own = (o.source, o.offline_steps, o.online_steps, "" if o.unit == "score" else f"return:{o.env}")
-        # A baseline without pretraining gets a column beside the methods that it is a baseline for.
-        hosts = [
-            key
-            for key, group in groups.items()
-            if o.offline_steps == 0
-            and key[2:] == own[2:]
-            and o.source in (key[0], "none")
-            and any(_task(other.outcome) == _task(o) for other in group)
-        ]
-        for key in hosts or [own]:
-            groups[key].append(run)
-
-    comparisons = []
-    slugs: Counter[str] = Counter()
-    for (source, offline_steps, online_steps, scale), group in sorted(groups.items()):
-        slug = slugify(f"{source}_{offline_steps}_{online_steps}_{scale}".rstrip("_"))
-        slugs[slug.lower()] += 1
-        methods, rows = _methods(group), _datasets(group)
-        cells: dict[tuple[str, Method], dict[int, Run]] = defaultdict(dict)
-        for run, method, datasets in zip(group, methods, rows, strict=True):
-            for dataset in datasets:
-                known = cells[dataset, method].get(run.outcome.seed)
-                cells[dataset, method][run.outcome.seed] = known if known and known.finished else run
-        comparisons.append(
-            Comparison(
-                slug=slug if slugs[slug.lower()] == 1 else f"{slug}.{slugs[slug.lower()]}",
-                source=source,
-                offline_steps=offline_steps,
-                online_steps=online_steps,
-                unit=group[0].outcome.unit,
-                seeds=sorted(set(seeds) or {run.outcome.seed for run in group}),
-                methods=sorted(set(methods), key=_column_order),
-                datasets=sorted({dataset for dataset, _ in cells}, key=_row_order),
-                cells={key: [cell[seed] for seed in sorted(cell)] for key, cell in cells.items()},
-            )
-        )
-    return comparisons
-
-
-def _task(outcome: Outcome) -> dict[str, Any]:
-    return {"env.name": outcome.env, **{k: v for k, v in outcome.settings.items() if k.startswith("env.")}}
-
-
-def _hyperparameters(outcome: Outcome) -> dict[str, Any]:
-    return {key: value for key, value in outcome.settings.items() if not key.startswith("env.")}
-
-
-def _methods(runs: Sequence[Run]) -> list[Method]:
-    names, settings = [], []
-    for o in (run.outcome for run in runs):
-        name = NAMES.get(o.algo, o.algo)
-        names.append(name if o.ablation == "none" else f"{name} ({o.ablation})")
-        own = {"algo": o.algo, "data": o.source, "offline.steps": o.offline_steps}
-        settings.append(_hyperparameters(o) | own)
-    labels = tell_apart(names, settings)
-    return [Method(r.outcome.algo, r.outcome.ablation, label) for r, label in zip(runs, labels, strict=True)]
-
-
-def _datasets(runs: Sequence[Run]) -> list[list[str]]:
-    """The labels of the table rows that each run belongs in. A run that read no data is in all its task's."""
-    outcomes = [run.outcome for run in runs]
-    hashed = {digest(_task(o)) for o in outcomes if o.sha256}
-    named = [o for o in outcomes if o.sha256 or digest(_task(o)) not in hashed]
-    identities = [_task(o) | {"rows": o.rows, "sha256": (o.sha256 or "")[:8]} for o in named]
-    rows: dict[str, dict[str | None, str]] = defaultdict(dict)
-    for o, label in zip(named, tell_apart([o.env for o in named], identities), strict=True):
-        rows[digest(_task(o))][o.sha256] = label
-    return [
-        [rows[digest(_task(o))][o.sha256]] if o.sha256 else list(rows[digest(_task(o))].values())
-        for o in outcomes
-    ]
-
-
-def _column_order(method: Method) -> tuple[int, str, bool, str]:
-    rank = list(NAMES).index(method.algo) if method.algo in NAMES else len(NAMES)
-    return rank, method.algo, method.ablation != "none", method.label
-
-
-def _row_order(dataset: str) -> tuple[str, int, str]:
-    task, _, quality = dataset.split(" [")[0].partition("-")
-    qualities = ["random", "medium", "medium-replay", "medium-expert", "expert"]
-    return task, qualities.index(quality) if quality in qualities else len(qualities), dataset
+    @property
+    def code_notes(self) -> list[str]:
+        """What the reader must know where a user's code changed between runs, or may have."""
+        notes = []
+        for method in self.methods:
+            family = [o for m in self.methods if m.family == method.family for o in self.outcomes_of(m)]
+            if modules := changed_modules(family):
+                notes.append(
+                    f"The runs of {method.family} were trained by different versions of your code "
+                    f"({', '.join(modules)}). Seeds of different versions are not averaged. "
+                    "To train the older ones again, repeat their command with rerun=true."
+                )
+            codes = [outcome.code for outcome in self.outcomes_of(method)]
+            if None in codes and any(codes):
+                notes.append(
+                    f"{codes.count(None)} of the {len(codes)} runs of {method.label} have no record of their "
+                    "code. They are averaged with the others, which is right only if you have not changed it."
+                )
+        return list(dict.fromkeys(notes))

@@ -1,8 +1,7 @@
 """Finds the run folders and compact results under the paths that a user names."""
 
-import csv
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import yaml
@@ -10,26 +9,50 @@ from pydantic import ValidationError
 
 from o2o.errors import O2OError
 from o2o.report.compact import CURVES, RUNS, read_compact
-from o2o.report.records import Run, read_folder
+from o2o.report.records import EVALUATION, Run, read_curves, read_folder
 
-_NOT_OURS = (OSError, ValueError, KeyError, TypeError, AttributeError, csv.Error, yaml.YAMLError)
+_NOT_OURS = (OSError, ValueError, KeyError, TypeError, AttributeError, yaml.YAMLError)
 
 
-def find_runs(paths: Sequence[Path]) -> tuple[list[Run], list[str]]:
-    """Every run, and a note for each folder that looks like results but cannot be read."""
+def find_runs(paths: Sequence[Path], metrics: Collection[str] = ()) -> tuple[list[Run], list[str]]:
+    """Every run, and a note for each folder that looks like results but cannot be read whole."""
     for path in paths:
         if not path.exists():
             raise O2OError(f"{path} does not exist.")
-    runs, notes = [], []
+    runs: list[Run] = []
+    notes: list[str] = []
     for folder, compact in _candidates(paths):
         try:
-            runs += read_compact(folder) if compact else [read_folder(folder)]
+            found, remarks = read_compact(folder) if compact else ([read_folder(folder, metrics)], [])
+            runs += found
+            notes += remarks
         except _NOT_OURS as error:
             notes.append(f"Skipped {folder.name or folder}: {_reason(error)}.")
     if not runs:
         where = ", ".join(map(str, paths))
         raise O2OError(" ".join([f"No run folders or compact results in {where}.", *notes[:3]]))
     return runs, notes
+
+
+def check_logged(runs: Sequence[Run], metrics: Sequence[str]) -> None:
+    """Refuse a metric that no run has, and name those that they do have."""
+    for metric in metrics:
+        if any(run.curve(phase, metric) for run in runs for phase in ("offline", "online")):
+            continue
+        one_of_each = {(run.outcome.algo, run.folder is None): run for run in runs}.values()
+        known = {
+            f"eval/{run.outcome.unit}" if key == EVALUATION else key
+            for run in one_of_each
+            for _, key in (read_curves(run.folder, run.outcome, bool) if run.folder else run.curves)
+        }
+        hint = (
+            ""
+            if all(run.folder for run in runs)
+            else " Compact results keep others only if saved with --metric."
+        )
+        raise O2OError(
+            f"No run has the metric {metric}. The runs have {', '.join(sorted(known)) or 'none'}.{hint}"
+        )
 
 
 def _candidates(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
@@ -45,7 +68,7 @@ def _candidates(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
                 children.clear()
                 continue
             seen.add(folder.resolve())
-            if RUNS in files:
+            if RUNS in files or CURVES in files:
                 yield folder, True
             if {"config.yaml", "result.json", "traceback.txt"} & set(files):
                 yield folder, False

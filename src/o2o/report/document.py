@@ -3,20 +3,24 @@
 import base64
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import jinja2
 from rich.console import Console
 
 from o2o.errors import O2OError
-from o2o.report import formats
-from o2o.report.comparisons import Comparison, compare
+from o2o.report import formats, grids
+from o2o.report.comparisons import Comparison
 from o2o.report.embedding import tsne
 from o2o.report.figures import figures
 from o2o.report.labels import printable
+from o2o.report.pooling import compare
+from o2o.report.published import unpublished
 from o2o.report.records import Run
-from o2o.report.style import Picture, house_style, looks
+from o2o.report.style import Canvas, Picture, house_style, looks
+from o2o.report.style_file import Style
 from o2o.report.tables import Table, tables
 from o2o.system.files import atomic, writing
 
@@ -30,6 +34,7 @@ class Section:
     comparison: Comparison
     tables: list[Table]
     pictures: list[Picture]
+    filed: list[Table]  # written as files, but neither printed nor on the page
 
 
 @dataclass(frozen=True)
@@ -45,48 +50,63 @@ def assemble(
     *,
     dip_steps: int,
     seeds: Sequence[int] = (),
+    metrics: Sequence[str] = (),
+    style: Style | None = None,
     published: bool = False,
     with_figures: bool = True,
     with_tsne: bool = False,
 ) -> Report:
-    comparisons = compare(runs, seeds)
-    method_looks = looks(comparisons)
-    sections, notes = [], list(notes)
+    style = style or Style()
+    found = compare(runs, seeds)
+    notes = [*notes, *style.unused(found, metrics)]
+    comparisons = [style.applied(comparison) for comparison in found]
+    method_looks = looks(comparison.leading() for comparison in comparisons)
+    sections = []
     for comparison in comparisons:
-        own_tables = tables(comparison, dip_steps, published)
-        if {"improvement", "dip"} & {table.name for table in own_tables} == {"improvement"}:
+        shown, filed = grids.arrange(comparison, tables(comparison, dip_steps, published), dip_steps)
+        notes += comparison.code_notes + (unpublished(comparison) if published else [])
+        if {"improvement", "dip"} & {table.name for table in shown + filed} == {"improvement"}:
             notes.append(
                 f"No dip for {comparison.slug}: no run was evaluated in online steps 1 to {dip_steps:,}. "
                 "Raise --dip-steps."
             )
-        with house_style():
-            embeddings = list(tsne(comparison)) if with_tsne else []
-            pictures = figures(comparison, own_tables, method_looks) if with_figures else []
-        sections.append(Section(comparison, own_tables, pictures + embeddings))
+        whole = Canvas(comparison, method_looks, style)
+        canvas = replace(whole, comparison=comparison.leading())
+        with house_style(style):
+            embeddings = list(tsne(canvas)) if with_tsne else []
+            pictures = (
+                [*grids.sensitivity(whole), *figures(canvas, shown + filed, metrics)] if with_figures else []
+            )
+        sections.append(Section(comparison, shown, pictures + embeddings, filed))
 
-    statuses = Counter(run.outcome.status for run in runs)
+    statuses = Counter(run.status for run in runs)
     summary = f"Runs: {', '.join(f'{n} {status}' for status, n in statuses.most_common())}."
     if len(sections) > 1:
         summary += (
             f" They differ in data source, budget or unit, and make {len(sections)} separate comparisons."
         )
-    unfinished = sorted((run.outcome.status, run.outcome.name) for run in runs if not run.finished)
+    unfinished = sorted((run.status, run.outcome.name) for run in runs if not run.finished)
     left_out = [f"Not counted: {name} ({status})." for status, name in unfinished[:_NAMED_RUNS]]
     if len(unfinished) > _NAMED_RUNS:
         left_out.append(f"Not counted: {len(unfinished) - _NAMED_RUNS} more runs that have not finished.")
-    return Report(printable(summary), [printable(note) for note in [*notes, *left_out]], sections)
+    return Report(
+        printable(summary), [printable(note) for note in dict.fromkeys([*notes, *left_out])], sections
+    )
 
 
 def show(report: Report, console: Console) -> None:
+    def put(text: str, **options: Any) -> None:
+        console.print(formats.legible(text, console), **options)
+
     for section in report.sections:
-        console.print(f"\n{section.comparison.title}", style="bold underline", soft_wrap=False)
-        final, *others = section.tables
-        for table in [*others, final]:  # the final scores come last, so that they stay on the screen
+        put(f"\n{section.comparison.title}", style="bold underline", soft_wrap=False)
+        main, *others = section.tables
+        for table in [*others, main]:  # the main table comes last, so that it stays on the screen
             formats.print_table(table, console)
-        console.print(f"\n{section.comparison.protocol}", soft_wrap=False)
-    console.print(f"\n{report.summary}")
+        put(f"\n{section.comparison.protocol}", soft_wrap=False)
+    put(f"\n{report.summary}")
     for note in report.notes:
-        console.print(note, style="yellow")
+        put(note, style="yellow")
 
 
 def as_html(report: Report) -> str:
@@ -118,7 +138,7 @@ def write(report: Report, out: Path) -> None:
     files = {PAGE: as_html(report).encode(), "report.md": as_markdown(report).encode()}
     for section in report.sections:
         comparison = section.comparison
-        for table in section.tables:
+        for table in section.tables + section.filed:
             for suffix, put in (
                 ("md", formats.as_markdown),
                 ("tex", formats.as_latex),
@@ -128,6 +148,9 @@ def write(report: Report, out: Path) -> None:
         for picture in section.pictures:
             files[f"{comparison.slug}/{picture.name}.png"] = picture.png
             files[f"{comparison.slug}/{picture.name}.pdf"] = picture.pdf
+            files[f"{comparison.slug}/{picture.name}.tex"] = formats.figure_as_latex(
+                picture, comparison
+            ).encode()
 
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)

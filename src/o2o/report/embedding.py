@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from o2o.errors import O2OError
-from o2o.report.comparisons import Comparison, Method
+from o2o.report.comparisons import Method
 from o2o.report.records import Run
-from o2o.report.style import Looks, Picture, legend, panels, render
+from o2o.report.style import Canvas, Looks, Picture
 from o2o.system.console import progress, warn
 
 POINTS = 1000  # of each kind
@@ -34,7 +34,8 @@ def embed(offline: np.ndarray, online: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return points[: len(offline)], points[len(offline) :]
 
 
-def tsne(comparison: Comparison) -> Iterator[Picture]:
+def tsne(canvas: Canvas) -> Iterator[Picture]:
+    comparison = canvas.comparison
     # Show the last column that is no ablation, and always its lowest seed, so that nothing is cherry-picked.
     methods = sorted(comparison.methods, key=lambda method: method.ablation == "none")[::-1]
     chosen: dict[str, tuple[Method, Run, list[np.ndarray]]] = {}
@@ -46,7 +47,7 @@ def tsne(comparison: Comparison) -> Iterator[Picture]:
     if not chosen:
         warn(f"No t-SNE for {comparison.slug}: it needs a finished run's folder with states of both phases.")
         return
-    figure, grid = panels(len(chosen), height=3.1)
+    figure, grid = canvas.panels(len(chosen), height=3.1)
     with progress() as bars:
         for axes, dataset in zip(grid, bars.track(chosen, description="t-SNE"), strict=True):
             method, run, states = chosen[dataset]
@@ -54,9 +55,9 @@ def tsne(comparison: Comparison) -> Iterator[Picture]:
                 axes.plot(*points.T, markersize=2.5, markeredgewidth=0, alpha=0.6, **look)
             lines = [dataset, f"{method.label}, seed {run.outcome.seed}"]
             axes.set(title="\n".join(textwrap.fill(line, 38) for line in lines), xticks=[], yticks=[])
-    legend(figure, [(f"{kind.capitalize()} states", look) for kind, look in _LOOKS.items()])
+    canvas.legend(figure, [(f"{kind.capitalize()} states", look) for kind, look in _LOOKS.items()])
     rule = f"t-SNE of up to {POINTS:,} standardised states of each kind, from one run for each dataset."
-    yield render(figure, comparison, "tsne", "Offline and online states", rule)
+    yield canvas.render(figure, "tsne", "Offline and online states", rule)
 
 
 def _states(run: Run) -> list[np.ndarray]:

@@ -4,24 +4,30 @@ The tables here only say how a shipped method is shown. Any other gets its own n
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
-
-from o2o.config.identity import digest
 
 # In the order of the columns: baselines first, as in the paper.
 NAMES = {
     "ddpg": "DDPG",
     "td3": "TD3",
     "sac": "SAC",
+    "td7_from_scratch": "TD7 from scratch",
     "rlpd": "RLPD",
+    "bc": "BC",
     "td3_bc": "TD3+BC",
     "awac": "AWAC",
     "iql": "IQL",
     "pex": "PEX",
+    "cql": "CQL",
+    "cal_ql": "Cal-QL",
+    "wsrl": "WSRL",
+    "rebrac": "ReBRAC",
+    "fql": "FQL",
+    "td7": "TD7",
     "drb_tdc": "DRB-TDC",
     "drb_tdc_ensemble": "DRB-TDC ensemble",
+    "drb_tdc_plus": "DRB-TDC+",
 }
 # In the order of the panels. Any other trace follows, with its key as its title.
 TRACE_TITLES = {
@@ -32,20 +38,29 @@ TRACE_TITLES = {
     "drb/delta": "Energy change ΔE",
     "tdc/f": "Constraint weight f",
 }
-# From the palettes of Okabe and Ito and of Paul Tol. Markers and dashes repeat what the colours say.
-ALGORITHM_LOOKS = {
-    "drb_tdc": ("#D55E00", "o"),
-    "awac": ("#0072B2", "s"),
-    "iql": ("#009E73", "^"),
-    "pex": ("#CC79A7", "D"),
-    "td3_bc": ("#E69F00", "v"),
-    "rlpd": ("#56B4E9", "P"),
-    "drb_tdc_ensemble": ("#000000", "*"),
-    "sac": ("#332288", "X"),
-    "td3": ("#999933", "<"),
-    "ddpg": ("#888888", ">"),
-}
-ABLATION_LOOKS = {
+METRIC_TITLES = TRACE_TITLES | {"eval/success": "Success rate"}
+# Colour, dashes and marker, by algorithm and ablation. The colours are from the palettes of Okabe and Ito and
+# of Paul Tol. No palette has so many distinct ones, so those that are close differ in dashes too.
+LOOKS = {
+    ("drb_tdc", "none"): ("#D55E00", "-", "o"),
+    ("awac", "none"): ("#0072B2", "-", "s"),
+    ("iql", "none"): ("#009E73", "-", "^"),
+    ("pex", "none"): ("#CC79A7", "-", "D"),
+    ("td3_bc", "none"): ("#E69F00", "-", "v"),
+    ("rlpd", "none"): ("#56B4E9", "-", "P"),
+    ("drb_tdc_ensemble", "none"): ("#000000", "-", "*"),
+    ("drb_tdc_plus", "none"): ("#663333", "-", "h"),
+    ("sac", "none"): ("#332288", "-", "X"),
+    ("td3", "none"): ("#999933", "-", "<"),
+    ("ddpg", "none"): ("#888888", "-", ">"),
+    ("bc", "none"): ("#777777", ":", "x"),
+    ("cql", "none"): ("#997700", "--", "d"),
+    ("cal_ql", "none"): ("#994455", "--", "p"),
+    ("wsrl", "none"): ("#4477AA", ":", "<"),
+    ("rebrac", "none"): ("#225522", "-.", ">"),
+    ("fql", "none"): ("#EE3377", "-.", "X"),
+    ("td7", "none"): ("#222255", "--", "H"),
+    ("td7_from_scratch", "none"): ("#225555", ":", "+"),
     ("drb_tdc", "no_drb"): ("#004488", "--", "h"),
     ("drb_tdc", "no_tdc"): ("#882255", "-.", "p"),
     ("drb_tdc", "eq5"): ("#117733", ":", "H"),
@@ -66,29 +81,11 @@ def slugify(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-")[:60]
 
 
-def tell_apart(names: Sequence[str], settings: Sequence[Mapping[str, Any]]) -> list[str]:
-    """A label for each name. Where equal names have different settings, those follow in brackets."""
-    variants: dict[str, dict[str, Mapping[str, Any]]] = defaultdict(dict)
-    for name, values in zip(names, settings, strict=True):
-        variants[printable(name)][digest(values)] = values
-    labels = {}
-    for name, group in variants.items():
-        keys = sorted({key for values in group.values() for key in values})
-        differing = [key for key in keys if len({digest(v.get(key)) for v in group.values()}) > 1]
-        # An online setting follows the offline one, so where the two agree only the offline one is shown.
-        twins = {key: key.replace("algo.online.", "algo.offline.") for key in differing}
-        shown = [
-            key
-            for key, twin in twins.items()
-            if key == twin or any(v.get(key) != v.get(twin) for v in group.values())
-        ]
-        for key, values in group.items():
-            said = [f"{k.removeprefix('algo.')}={values[k]}" for k in shown if values.get(k) is not None]
-            text = printable(", ".join(said))
-            labels[name, key] = f"{name} [{text}]" if text else name
-        for key in group:
-            # A long or ambiguous label becomes a hash. The page lists the settings behind each label.
-            same = [other for other in group if labels[name, other] == labels[name, key]]
-            if len(same) > 1 or len(labels[name, key]) > len(name) + 60:
-                labels |= {(name, other): f"{name} [{other[:6]}]" for other in same}
-    return [labels[printable(name), digest(values)] for name, values in zip(names, settings, strict=True)]
+def scored_policy(settings: Mapping[str, Any], online: bool) -> str | None:
+    """What a run is evaluated with, where that is not its latest policy."""
+    agent = str(settings.get("algo.online._target_"))
+    if online and agent.endswith(".TD7") and settings.get("algo.online.checkpoints") is not False:
+        return "online on a policy checkpoint selected by its training returns"
+    if settings.get(f"algo.{'online' if online else 'offline'}.evaluate_target"):
+        return "on an average of its recent actors"
+    return None

@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,16 +11,22 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ConfigDict, field_validator
 
-from o2o.config.identity import canonical
+from o2o.config import RunSettings
+from o2o.config.identity import canonical, digest
+from o2o.runs.code import read_code
 
 FORMAT = 1
 EVALUATION = "eval"  # the score, or the return where a task has no reference returns
 OFFLINE_SHARE = "train/offline_share"  # kept as a trace of the runs that have others online
+EVAL_SUCCESS, TRAIN_SUCCESS, TRAIN_EPISODES = SUCCESSES = ("eval/success", "train/success", "train/episodes")
+CODE = "code."  # before the name of a user's module, whose hash then counts as one more setting
 # Keys of config.yaml that have a field of their own, or that cannot change what a run learns.
 _NOT_SETTINGS = {"seed", "ablation", "data", "algo.name", "env.name", "offline.steps", "online.steps"}
 _NOT_SETTINGS |= {"log", "checkpoint", "device", "capture", "threads", "workers", "wandb", "out"}
+_NOT_SETTINGS |= {"tensorboard", "rerun"}
 
 Curve = dict[int, float]  # step -> value, in order of step
+Curves = dict[tuple[str, str], Curve]  # by phase and key
 
 
 class Outcome(BaseModel):
@@ -39,10 +46,12 @@ class Outcome(BaseModel):
     unit: str
     offline: float | None = None
     final: float | None = None
+    success: float | None = None  # the share of the last evaluation's episodes
     data: str | None = None  # Minari's id, or the file's name
     rows: int | None = None
     sha256: str | None = None
     hardware: str | None = None
+    code: dict[str, str] | None = None  # a hash of each of the user's own modules; None where not recorded
     settings: dict[str, Any]
 
     @field_validator("settings")
@@ -50,23 +59,50 @@ class Outcome(BaseModel):
     def _plain(cls, settings: dict[str, Any]) -> dict[str, Any]:
         return json.loads(json.dumps(settings, default=str, sort_keys=True))
 
+    @property
+    def offline_only(self) -> bool:
+        """Whether the method has no online agent, as opposed to being given no online steps."""
+        return not self.online_steps and not any(key.startswith("algo.online.") for key in self.settings)
+
+    @property
+    def task(self) -> dict[str, Any]:
+        return {"env.name": self.env, **{k: v for k, v in self.settings.items() if k.startswith("env.")}}
+
+    @property
+    def hyperparameters(self) -> dict[str, Any]:
+        return {key: value for key, value in self.settings.items() if not key.startswith("env.")}
+
+    @property
+    def code_settings(self) -> dict[str, Any]:
+        return {f"{CODE}{module}": hashed[:8] for module, hashed in (self.code or {}).items()}
+
 
 @dataclass(frozen=True)
 class Run:
     outcome: Outcome
-    curves: dict[tuple[str, str], Curve] = field(default_factory=dict)  # by phase and key
+    curves: Curves = field(default_factory=dict)
     folder: Path | None = None
 
     @property
+    def status(self) -> str:
+        """The first release called a run finished that was cut short between two evaluations."""
+        evaluated = self.outcome.offline is not None or self.curve("offline") or self.curve("online")
+        unscored = self.outcome.status == "finished" and self.outcome.final is None and evaluated
+        return "without a final score" if unscored else self.outcome.status
+
+    @property
     def finished(self) -> bool:
-        return self.outcome.status == "finished"
+        return self.status == "finished"
 
     def curve(self, phase: str, key: str = EVALUATION) -> Curve:
-        return self.curves.get((phase, key), {})
+        return self.curves.get((phase, EVALUATION if key == f"eval/{self.outcome.unit}" else key), {})
 
 
-def read_folder(folder: Path) -> Run:
-    """Raises ValueError, KeyError or the like where `folder` only looks like a run's."""
+def read_folder(folder: Path, metrics: Collection[str] = ()) -> Run:
+    """The run with its evaluations, successes, traces and `metrics`.
+
+    Raises ValueError, KeyError or the like where `folder` only looks like a run's.
+    """
     if (folder / "traceback.txt").exists() and not (folder / "config.yaml").exists():
         raise ValueError("it crashed before training, see its traceback.txt")
     config = yaml.safe_load((folder / "config.yaml").read_bytes())
@@ -94,13 +130,19 @@ def read_folder(folder: Path) -> Run:
         unit=unit,
         offline=ended.get(f"offline_{unit}"),
         final=ended.get(f"final_{unit}"),
+        success=ended.get("final_success"),
         data=Path(wanted["path"]).name if wanted.get("path") else wanted.get("id"),
         rows=data.get("rows"),
         sha256=data.get("sha256"),
         hardware=_hardware(folder / "provenance.json"),
-        settings=dict(_flatten(canonical(config))),
+        code=code.user if (code := read_code(folder)) else None,
+        settings=_settings(config),
     )
-    return Run(outcome, _read_curves(folder / "metrics.jsonl", outcome), folder)
+    kept = {OFFLINE_SHARE, *SUCCESSES, *metrics}
+    curves = read_curves(folder, outcome, lambda key: key in kept or is_trace(key))
+    if OFFLINE_SHARE not in metrics and not any(phase == "online" and is_trace(key) for phase, key in curves):
+        curves.pop(("online", OFFLINE_SHARE), None)
+    return Run(outcome, curves, folder)
 
 
 def check_format(version: Any) -> None:
@@ -119,6 +161,14 @@ def _hardware(path: Path) -> str | None:
         return None  # the scores count without it
 
 
+def _settings(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that can change what the run learns, with no path of the machine."""
+    values = canonical(config) | {"data.columns": config["data"].get("columns")}
+    if path := values.get("pretrained"):
+        values["pretrained"] = f"{Path(path).name}#{digest(path)[:4]}"
+    return dict(_flatten(values))
+
+
 def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:
     for key, value in values.items():
         if (path := f"{prefix}{key}") in _NOT_SETTINGS:
@@ -129,26 +179,48 @@ def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterable[tuple[str,
             yield path, value
 
 
+def changed_modules(outcomes: Iterable[Outcome]) -> list[str]:
+    """The user's modules of which the runs recorded more than one version."""
+    versions = Counter(module for module, _ in {pair for o in outcomes for pair in (o.code or {}).items()})
+    return sorted(module for module, count in versions.items() if count > 1)
+
+
+def default_of(key: str) -> Any:
+    """What a setting is in a run that does not list it. None where that depends on a class."""
+    kind: Any = RunSettings
+    for part in key.split("."):
+        if (found := getattr(kind, "model_fields", {}).get(part)) is None:
+            return None
+        kind = found.annotation
+    return None if found.is_required() else found.default
+
+
 def is_trace(key: str) -> bool:
     """Whether a metric has a prefix that an agent or a sampler chose, as opposed to one of the trainer's."""
     return "/" in key and not key.startswith(("train/", "eval/", "time/"))
 
 
-def _read_curves(path: Path, outcome: Outcome) -> dict[tuple[str, str], Curve]:
-    common = {f"eval/{outcome.unit}": EVALUATION, OFFLINE_SHARE: OFFLINE_SHARE}
+def read_curves(folder: Path, outcome: Outcome, wanted: Callable[[str], bool]) -> Curves:
+    """The evaluations, and each logged metric that is `wanted`."""
+    path, evaluation = folder / "metrics.jsonl", f"eval/{outcome.unit}"
     budget = {"offline": outcome.offline_steps, "online": outcome.online_steps}
-    curves: dict[tuple[str, str], Curve] = {}
+    curves: Curves = {}
     for line in path.read_bytes().splitlines() if path.exists() else ():
         try:
             row = json.loads(line)
-            phase, step = row["phase"], int(row["step"])
-            for key, name in (common | {key: key for key in row if is_trace(key)}).items():
-                if 0 <= step <= budget[phase] and row.get(key) is not None and math.isfinite(row[key]):
-                    curves.setdefault((phase, name), {})[step] = float(row[key])
-        except (ValueError, KeyError, TypeError, OverflowError):
+            phase, step = row.pop("phase"), int(row.pop("step"))
+            for key, value in row.items() if 0 <= step <= budget[phase] else ():
+                if (
+                    (key == evaluation or wanted(key))
+                    and isinstance(value, int | float)
+                    and math.isfinite(value)
+                ):
+                    curves.setdefault((phase, EVALUATION if key == evaluation else key), {})[step] = float(
+                        value
+                    )
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
             continue  # a line that is being written, or that a kill cut short
-    if outcome.final is not None and ("online", EVALUATION) in curves:
-        curves["online", EVALUATION][outcome.online_steps] = outcome.final
-    if not any(phase == "online" and is_trace(key) for phase, key in curves):
-        curves.pop(("online", OFFLINE_SHARE), None)
+    for phase, score in (("offline", outcome.offline), ("online", outcome.final)):
+        if score is not None and (phase, EVALUATION) in curves:
+            curves[phase, EVALUATION][budget[phase]] = score  # in case the log's last line is damaged
     return {name: dict(sorted(curve.items())) for name, curve in curves.items()}

@@ -1,12 +1,51 @@
-"""CSV files in which text that a spreadsheet would run as a formula gets a leading quote."""
+"""CSV files that a spreadsheet may open and save again. Text that it would run gets a leading quote."""
 
 import csv
 import io
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from o2o.errors import O2OError
+
 _FORMULA = ("=", "+", "-", "@", "\t", "\r", "'")  # the quote too, so that reading can undo the guard
+_SEPARATORS = ",;\t|"
+_NUMBER = re.compile(r"[+-]?(\d+|\d*(?P<mark>[.,])\d+)(e[+-]?\d+)?", re.IGNORECASE)
+# Not 50.000, which may be fifty thousand, nor a long exponent, for which a spreadsheet has dropped digits.
+_INTEGER = re.compile(r"[+-]?\d+([.,]00?)?|\d([.,]\d+)?e\+?0?\d", re.IGNORECASE)
+
+
+class Row(dict[str, str]):
+    """The cells of one line that are not empty, by column."""
+
+    def __init__(self, cells: Iterable[tuple[str, str]], place: str, marks: set[str]) -> None:
+        super().__init__(cells)
+        self.place = place
+        self._marks = marks  # the decimal marks met so far, shared by the rows of a file
+
+    def __missing__(self, column: str) -> str:
+        raise O2OError(f"{self.place}: the column {column} is empty.")
+
+    def number(self, column: str) -> float:
+        found = _NUMBER.fullmatch(self[column])
+        if not found:
+            raise self.bad(column, "should be a number, with no thousands separator")
+        self._marks.update(found["mark"] or "")
+        if len(self._marks) > 1:
+            raise self.bad(column, "other numbers in the file have the other decimal mark")
+        return float(self[column].replace(",", "."))
+
+    def integer(self, column: str) -> int:
+        text = self[column]
+        if text.lstrip("+-").isdecimal() and _NUMBER.fullmatch(text):
+            return int(text)
+        if _INTEGER.fullmatch(text) and (value := float(text.replace(",", "."))).is_integer():
+            return int(value)
+        raise self.bad(column, "should be a whole number, with all its digits and no thousands separator")
+
+    def bad(self, column: str, reason: str) -> O2OError:
+        return O2OError(f"{self.place}: bad {column} {self.get(column, '')[:40]!r}: {reason}.")
 
 
 def to_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> str:
@@ -17,14 +56,57 @@ def to_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> str:
     return text.getvalue()
 
 
-def read_csv(path: Path) -> list[dict[str, str]]:
-    """The rows of a file that `to_csv` wrote, without their empty cells."""
-    with path.open(newline="", encoding="utf-8-sig") as file:
-        return [
-            {key.removeprefix("'"): value.removeprefix("'") for key, value in row.items() if key and value}
-            for row in csv.DictReader(file)
-        ]
+def read_csv(path: Path, needed: Collection[str] = (), known: Collection[str] = ()) -> list[Row]:
+    """The rows of a file that `to_csv` wrote. Raises ValueError where it is no such file.
+
+    A header is a line with the `needed` columns. It may stand below a title, and come again where two files
+    were joined. The `needed` and `known` columns are found in any letter case.
+    """
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError(f"{path.name} is not UTF-8 text: save it as CSV UTF-8") from None
+    spelling = {column.lower(): column for column in [*needed, *known]}
+
+    def names(cells: Sequence[str]) -> list[str]:
+        return [spelling.get(cell.lower(), cell) for cell in cells]
+
+    def is_header(cells: Sequence[str]) -> bool:
+        return set(needed) <= set(names(cells))
+
+    headers = (
+        (separator, names(cells))
+        for line in text.split("\n")
+        for separator in _SEPARATORS
+        if separator in line and is_header(cells := [_unguard(c.strip(' "')) for c in line.split(separator)])
+    )
+    separator, header = next(headers, (None, []))
+    if separator is None:
+        what = f"has no line with the columns {', '.join(needed)}" if text.strip() else "is empty"
+        raise ValueError(f"{path.name} {what}")
+
+    rows: list[Row] = []
+    marks: set[str] = set()
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in ([_unguard(cell.strip()) for cell in line] for line in reader):
+            place = f"{path}, line {reader.line_num}"
+            if is_header(cells) if needed else reader.line_num == 1:
+                header = names(cells)
+            elif any(cells[len(header) :]):
+                raise O2OError(f"{place} has more cells than the header has columns.")
+            elif sum(map(bool, cells)) > 1:  # not a blank line or a title
+                rows.append(
+                    Row(((k, v) for k, v in zip(header, cells, strict=False) if k and v), place, marks)
+                )
+    except csv.Error as error:
+        raise O2OError(f"{path}, line {reader.line_num}: {error}.") from error
+    return rows
 
 
 def _guard(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA) else value
+
+
+def _unguard(cell: str) -> str:
+    return cell.removeprefix("'")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from o2o.report.records import Run
+from o2o.report.records import TRAIN_EPISODES, TRAIN_SUCCESS, Run
 
 RESAMPLES = 10_000
 _VALUES_AT_ONCE = 4_000_000
@@ -24,7 +24,7 @@ def final(run: Run) -> float | None:
 
 def improvement(run: Run) -> float | None:
     before, after = offline(run), final(run)
-    return None if before is None or after is None else after - before
+    return None if before is None or after is None or not run.outcome.online_steps else after - before
 
 
 def dip(run: Run, steps: int) -> float | None:
@@ -42,6 +42,18 @@ def area(run: Run) -> float | None:
     if steps == 0 or not {0, steps} <= curve.keys():
         return None
     return float(np.trapezoid(list(curve.values()), list(curve))) / steps
+
+
+def success(run: Run) -> float | None:
+    return run.outcome.success
+
+
+def regret(run: Run) -> float | None:
+    """The share of the online training episodes that failed."""
+    shares, counts = run.curve("online", TRAIN_SUCCESS), run.curve("online", TRAIN_EPISODES)
+    steps = sorted(shares.keys() & counts.keys())
+    episodes = sum(counts[step] for step in steps)
+    return 1 - sum(shares[step] * counts[step] for step in steps) / episodes if episodes else None
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ import numpy as np
 
 from o2o.report import published, statistics
 from o2o.report.comparisons import Comparison, Method
-from o2o.report.labels import NAMES
 from o2o.report.records import Run
 from o2o.report.statistics import Estimate
 
@@ -34,6 +33,8 @@ class Table:
     totals: list[list[Cell]]
     records: list[dict[str, Any]]  # the same numbers unrounded, one dict for each line of the CSV
     text_columns: int = 1
+    count_columns: int = 0  # at the right, with numbers of runs
+    has_published: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,29 +44,43 @@ class Measure:
     meaning: str
     of: Callable[[Run], float | None]
     best: Callable[..., float] = max
+    is_share: bool = False
+
+    @property
+    def digits(self) -> int:
+        return 2 if self.is_share else 1
 
 
-def tables(comparison: Comparison, dip_steps: int, with_published: bool) -> list[Table]:
-    """Every table that has something to show, and always that of the final scores."""
+def measures(comparison: Comparison, dip_steps: int) -> list[Measure]:
+    """The final score, and each other measure that some run has."""
     what, window = comparison.quantity, min(dip_steps, comparison.online_steps)
-    measures = [Measure("final", f"Final {what}", "The last evaluation, not the best", statistics.final)]
+    succeeded = "The share of the last evaluation's episodes that succeeded"
+    others = [Measure("success", "Final success rate", succeeded, statistics.success, is_share=True)]
     if comparison.online_steps:  # with none, the final score is the offline one
         before = "The last evaluation of the offline phase"
         drop = f"Offline {what} minus the lowest evaluation of the first {window:,} online steps, at least 0"
         height = f"The {what} averaged over the online steps (trapezoid rule)"
-        measures += [
+        failed = "The share of the online training episodes that failed"
+        others += [
             Measure("offline", f"Offline {what}", before, statistics.offline),
             Measure("improvement", "Improvement", f"Final minus offline {what}", statistics.improvement),
             Measure("dip", "Dip after the switch", drop, partial(statistics.dip, steps=window), min),
             Measure("area", "Area under the online curve", height, statistics.area),
+            Measure("regret", "Online regret", failed, statistics.regret, min, is_share=True),
         ]
-    first, *others = (_by_dataset(comparison, measure, with_published) for measure in measures)
-    filled = [table for table in others if any(record["mean"] is not None for record in table.records)]
-    summaries = [_aggregates(comparison), _probabilities(comparison)]
-    return [first, *filled, *(table for table in summaries if table.rows)]
+    runs = [run for runs in comparison.cells.values() for run in runs if run.finished]
+    final = Measure("final", f"Final {what}", "The last evaluation, not the best", statistics.final)
+    return [final, *(other for other in others if any(other.of(run) is not None for run in runs))]
 
 
-def _values(comparison: Comparison, dataset: str, method: Method, of: Callable[..., Any]) -> np.ndarray:
+def tables(comparison: Comparison, dip_steps: int, with_published: bool) -> list[Table]:
+    """Every table that has something to show, and always that of the final scores."""
+    by_dataset = [_by_dataset(comparison, m, with_published) for m in measures(comparison, dip_steps)]
+    summaries = [_aggregates(comparison), _probabilities(comparison.leading())]
+    return [*by_dataset, *(table for table in summaries if table.rows)]
+
+
+def values_of(comparison: Comparison, dataset: str, method: Method, of: Callable[..., Any]) -> np.ndarray:
     return np.array([value for run in comparison.finished(dataset, method) if (value := of(run)) is not None])
 
 
@@ -73,8 +88,10 @@ def count(n: int, expected: int) -> str:
     return f"n={n}" if n == expected else f"n={n}/{expected}"
 
 
-def _number(value: float) -> str:
-    return f"{value:z.1f}"
+def spread(mean: float | None, sd: float | None = None, digits: int = 1) -> str:
+    if mean is None:
+        return NOTHING
+    return f"{mean:z.{digits}f}" if sd is None else f"{mean:z.{digits}f} ± {sd:z.{digits}f}"
 
 
 def _by_dataset(comparison: Comparison, measure: Measure, with_published: bool) -> Table:
@@ -83,7 +100,7 @@ def _by_dataset(comparison: Comparison, measure: Measure, with_published: bool) 
     for method in comparison.methods:
         column: list[dict[str, Any]] = []
         for dataset in datasets:
-            values = _values(comparison, dataset, method, measure.of)
+            values = values_of(comparison, dataset, method, measure.of)
             # The method was not run here, or has no such measure. Neither counts as a missing seed.
             absent = not comparison.runs(dataset, method) or (
                 not len(values) and comparison.finished(dataset, method)
@@ -97,17 +114,16 @@ def _by_dataset(comparison: Comparison, measure: Measure, with_published: bool) 
     best = "lowest" if measure.best is min else "highest"
     rule = f"{measure.meaning}; mean ± sample sd over the n finished seeds"
     rule += f", {best} in bold." if ours > 1 else "."
-    like = measure.name if comparison.online_steps else "offline"
-    if with_published and (theirs := published.scores(like, comparison)):
-        rule += f" {published.citation(like, comparison)}"
-        for algo, scores in theirs.items():
-            blank = {"method": f"{NAMES[algo]} (published)", "n": None, "expected": None}
-            pairs = [(dataset, *scores.get(dataset, (None, None))) for dataset in datasets]
+    if with_published and (theirs := published.columns(measure.name, comparison)):
+        rule += f" {published.citation(theirs, comparison)}"
+        for other in theirs:
+            blank = {"method": other.label, "n": None, "expected": None}
+            pairs = [(dataset, *other.scores.get(dataset, (None, None))) for dataset in datasets]
             columns.append([{"dataset": d, **blank, "mean": mean, "sd": sd} for d, mean, sd in pairs])
 
     lines = [list(line) for line in zip(*columns, strict=True)]
-    sums = [[_total(column, "Total", sum) for column in columns]] if len(datasets) > 1 else []
-    sums += [[_total(column, "Mean", np.mean) for column in columns]] if sums else []
+    combined: dict[str, Any] = {"Mean": np.mean} if measure.is_share else {"Total": sum, "Mean": np.mean}
+    sums = [[_total(c, name, how) for c in columns] for name, how in combined.items() if len(datasets) > 1]
     return Table(
         name=measure.name,
         title=measure.title,
@@ -116,6 +132,7 @@ def _by_dataset(comparison: Comparison, measure: Measure, with_published: bool) 
         rows=[_row(line, ours, measure) for line in lines],
         totals=[_row(line, ours, measure) for line in sums],
         records=[record for line in lines + sums for record in line],
+        has_published=len(columns) > ours,
     )
 
 
@@ -130,18 +147,17 @@ def _total(column: Sequence[dict[str, Any]], name: str, combine: Callable[..., A
 
 def _row(line: Sequence[dict[str, Any]], ours: int, measure: Measure) -> list[Cell]:
     rivals = [record["mean"] for record in line[:ours] if record["mean"] is not None]
-    best = _number(measure.best(rivals)) if len(rivals) > 1 else None
+    best = spread(measure.best(rivals), digits=measure.digits) if len(rivals) > 1 else None
     cells = [Cell(line[0]["dataset"])]
     for i, record in enumerate(line):
-        mean = NOTHING if record["mean"] is None else _number(record["mean"])
-        text = mean if record["sd"] is None else f"{mean} ± {_number(record['sd'])}"
+        mean, text = (spread(record["mean"], sd, measure.digits) for sd in (None, record["sd"]))
         note = "" if record["n"] is None else count(record["n"], record["expected"])
         cells.append(Cell(text, note, bold=i < ours and mean == best))
     return cells
 
 
 def _finals(comparison: Comparison, method: Method) -> dict[str, np.ndarray]:
-    finals = {d: _values(comparison, d, method, statistics.final) for d in comparison.datasets}
+    finals = {d: values_of(comparison, d, method, statistics.final) for d in comparison.datasets}
     return {dataset: values for dataset, values in finals.items() if len(values)}
 
 
@@ -176,7 +192,9 @@ def _aggregates(comparison: Comparison) -> Table:
     if left_out:
         rule += f" Left out, with no finished run on some dataset: {', '.join(left_out)}."
     title = f"Aggregate final {comparison.quantity}"
-    return Table("aggregates", title, rule, ["Method", "Mean", "IQM", "Runs"], rows, [], records)
+    return Table(
+        "aggregates", title, rule, ["Method", "Mean", "IQM", "Runs"], rows, [], records, count_columns=1
+    )
 
 
 def _probabilities(comparison: Comparison) -> Table:
@@ -197,7 +215,17 @@ def _probabilities(comparison: Comparison) -> Table:
             records.append({"x": x.label, "y": y.label, **vars(estimate), **counts})
     rule = (
         "The chance that a run of X has a higher last evaluation than a run of Y, averaged over the "
-        f"datasets that both have; a tie counts half. {_BOOTSTRAP}"
-    )
+        f"datasets that both have; a tie counts half. {_BOOTSTRAP} {comparison.remark}"
+    ).strip()
     header = ["X", "Y", "P(X beats Y)", "Datasets", "Runs of X", "Runs of Y"]
-    return Table("probability", "Probability of improvement", rule, header, rows, [], records, text_columns=2)
+    return Table(
+        "probability",
+        "Probability of improvement",
+        rule,
+        header,
+        rows,
+        [],
+        records,
+        text_columns=2,
+        count_columns=2,
+    )

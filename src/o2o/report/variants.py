@@ -1,0 +1,97 @@
+"""Labels for things of one name, made from the settings in which they differ."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from o2o.config.identity import digest
+from o2o.report.labels import printable
+
+_LONGEST_LABEL, _LONGEST_VALUE = 60, 32
+
+Values = Mapping[str, Any]
+
+
+def differing(group: Sequence[Values], twins: bool = False) -> list[str]:
+    """The keys that do not have one value throughout.
+
+    An online setting follows the offline one. Where the two agree, only `twins` gives the online one too.
+    """
+    keys = sorted({key for values in group for key in values})
+    found = [key for key in keys if len({_spelling(values.get(key)) for values in group}) > 1]
+    offline = {key: key.replace("algo.online.", "algo.offline.") for key in found}
+    return [
+        key
+        for key, twin in offline.items()
+        if twins or key == twin or any(_spelling(v.get(key)) != _spelling(v.get(twin)) for v in group)
+    ]
+
+
+def tell_apart(names: Sequence[str], settings: Sequence[Values]) -> list[tuple[str, dict[str, Any]]]:
+    """A label for each name, and its differing settings, which follow an ambiguous name in brackets."""
+    variants: dict[str, dict[str, Values]] = defaultdict(dict)
+    for name, values in zip(names, settings, strict=True):
+        variants[printable(name)][digest(values)] = values
+    told = {}
+    for name, by_digest in variants.items():
+        group = list(by_digest.values())
+        keys = differing(group)
+        texts = {key: value_texts([values.get(key) for values in group]) for key in keys}
+        said = _said(texts, len(group))
+        if max(map(len, said)) > _LONGEST_LABEL:
+            said = _said(_fewest(texts), len(group))
+        for (identity, values), text in zip(by_digest.items(), said, strict=True):
+            told[name, identity] = f"{name} [{text}]" if text else name, {k: values.get(k) for k in keys}
+    return [told[printable(name), digest(values)] for name, values in zip(names, settings, strict=True)]
+
+
+def short_key(key: str) -> str:
+    return printable(key.removeprefix("algo."))
+
+
+def value_texts(values: Sequence[Any]) -> list[str | None]:
+    """The shortest way of writing the values that still shows which are different. None stays None."""
+    distinct = len({_spelling(value) for value in values})
+    for write in (_rounded, _plain, json.dumps):
+        texts = [None if value is None else printable(write(value)) for value in values]
+        if len(set(texts)) == distinct:
+            break
+    # Of a long path or class name, the end says most.
+    ends = [
+        f"...{text[-_LONGEST_VALUE:]}" if text and len(text) > _LONGEST_VALUE + 3 else text for text in texts
+    ]
+    return ends if len(set(ends)) == distinct else texts
+
+
+def _spelling(value: Any) -> str:
+    """Equal for 1000 and 1e3, as in a run's name."""
+    if isinstance(value, list | dict):
+        return digest(value)
+    return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _plain(value: Any) -> str:
+    return f"{value:.0f}" if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def _rounded(value: Any) -> str:
+    return str(float(f"{value:.4g}")) if isinstance(value, float) and not value.is_integer() else str(value)
+
+
+def _said(texts: Mapping[str, Sequence[str | None]], count: int) -> list[str]:
+    return [
+        ", ".join(f"{short_key(key)}={column[i]}" for key, column in texts.items() if column[i] is not None)
+        for i in range(count)
+    ]
+
+
+def _fewest(texts: Mapping[str, Sequence[str | None]]) -> dict[str, Sequence[str | None]]:
+    """Without the settings that tell nothing more apart. A class comes first, since it brings the others."""
+    kept: dict[str, Sequence[str | None]] = {}
+    for key in sorted(texts, key=lambda key: not key.endswith("_target_")):
+        if len(set(zip(*kept.values(), texts[key], strict=True))) > len(
+            set(zip(*kept.values(), strict=True))
+        ):
+            kept[key] = texts[key]
+    return kept
