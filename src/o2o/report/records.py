@@ -12,7 +12,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, field_validator
 
 from o2o.config import RunSettings
-from o2o.config.identity import canonical, digest
+from o2o.config.identity import EXECUTION, canonical, digest
 from o2o.runs.code import read_code
 
 FORMAT = 1
@@ -22,8 +22,7 @@ EVAL_SUCCESS, TRAIN_SUCCESS, TRAIN_EPISODES = SUCCESSES = ("eval/success", "trai
 CODE = "code."  # before the name of a user's module, whose hash then counts as one more setting
 # Keys of config.yaml that have a field of their own, or that cannot change what a run learns.
 _NOT_SETTINGS = {"seed", "ablation", "data", "algo.name", "env.name", "offline.steps", "online.steps"}
-_NOT_SETTINGS |= {"log", "checkpoint", "device", "capture", "threads", "workers", "wandb", "out"}
-_NOT_SETTINGS |= {"tensorboard", "rerun"}
+_NOT_SETTINGS |= {"log", *EXECUTION}
 
 Curve = dict[int, float]  # step -> value, in order of step
 Curves = dict[tuple[str, str], Curve]  # by phase and key
