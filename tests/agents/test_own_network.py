@@ -56,13 +56,13 @@ class TestBatchNorm(AgentContract):
 @pytest.mark.slow
 def test_a_batch_normed_actor_resumes_is_captured_and_exports(tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
-    settings = *classes("Normed"), "seed=[0,1]"
+    settings = *classes("Normed"), "seed=[0,1]", "algo.updates_per_step=1"
     unbroken = tiny.train(tmp_path, *settings, algo="td3_bc")[1].folder
-    tiny.train(tmp_path, *settings, "capture=true", "online.steps=20", algo="td3_bc", out="parts")
+    tiny.train(tmp_path, *settings, "capture=true", "online.steps=10", algo="td3_bc", out="parts")
     folder = tiny.train(tmp_path, *settings, "capture=true", algo="td3_bc", out="parts")[1].folder
     tiny.assert_same_state(folder, unbroken)
     state = tiny.tensors(folder)
-    assert state["agent.actor.module.1.num_batches_tracked"] == 25 // 2 + 40 * 3 // 2  # acting does not count
+    assert state["agent.actor.module.1.num_batches_tracked"] == 25 // 2 + 40 // 2  # acting does not count
 
     plain = nn.Sequential(nn.Linear(11, 6), nn.BatchNorm1d(6), nn.Linear(6, 3), nn.Tanh()).eval()
     plain.load_state_dict({name: state[f"agent.actor.module.{name}"][0] for name in plain.state_dict()})
@@ -95,7 +95,8 @@ def test_a_stacked_critic_runs_the_first_or_the_chosen_networks():
 
 @pytest.mark.slow
 def test_the_examples_contract_passes():
-    assert " passed" in python(EXAMPLE, "-m", "pytest", "-q", "-p", "no:cacheprovider")
+    """Both phases have the same class, and the online one adds the sampler and the hand-over."""
+    assert " passed" in python(EXAMPLE, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "not offline")
 
 
 @pytest.mark.slow

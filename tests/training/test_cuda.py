@@ -10,7 +10,9 @@ from tests.training import tiny
 
 GROUP = ("seed=[0,1,2]", "eval.episodes=2", "checkpoint.every=1000")
 GRAPHED = ("device=cuda", "capture=true")
-# Long enough for every phase to replay its graphs, and for the online one to reach a new block of draws.
+# A graph costs four slow passes, so most runs have few and short ones. `AgentContract` tries every agent.
+FEW_GRAPHS = ("offline.steps=4", "online.steps=20", "algo.updates_per_step=1", "eval.every=10")
+# Long enough for both phases to replay joined updates, and for the online one to reach a new block of draws.
 LONG_ENOUGH = ("offline.steps=60", "online.steps=40", "algo.updates_per_step=3")
 
 
@@ -32,13 +34,13 @@ def assert_same_runs(folders, others):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algo", tiny.ALGOS)
-def test_the_pretended_gpu_gives_the_result_of_the_cpu(train, algo, capfd):
+@pytest.mark.parametrize(("algo", "budget"), [("drb_tdc", LONG_ENOUGH), ("sac", FEW_GRAPHS)])
+def test_the_pretended_gpu_gives_the_result_of_the_cpu(train, algo, budget, capfd):
     with pretended_gpu() as gpu:
-        graphed = train(algo, "gpu", *GRAPHED, *LONG_ENOUGH, "workers=2")
+        graphed = train(algo, "gpu", *GRAPHED, *budget, "workers=2")
     assert gpu.counts["replays"] > 2 * gpu.counts["captures"] > 0
     assert "cannot run in a worker process" not in capfd.readouterr().err
-    on_cpu = train(algo, "cpu", *LONG_ENOUGH, "workers=0")
+    on_cpu = train(algo, "cpu", *budget, "workers=0")
     assert_same_runs(graphed, on_cpu)
     assert list(map(tiny.rows, graphed)) == list(map(tiny.rows, on_cpu))
 
@@ -48,9 +50,9 @@ def test_the_pretended_gpu_gives_the_result_of_the_cpu(train, algo, capfd):
     ("algo", "setting"), [("drb_tdc", "capture=true"), ("pex", "capture=false"), ("iql", "precision=bf16")]
 )
 def test_the_pretended_gpu_resumes_to_the_result_of_the_cpu(train, algo, setting):
-    same = ("workers=0", "algo.updates_per_step=1", setting)
+    same = ("workers=0", *FEW_GRAPHS, setting)
     with pretended_gpu():
-        train(algo, "gpu", *GRAPHED, *same, "online.steps=20")
+        train(algo, "gpu", *GRAPHED, *same, "online.steps=10")
         resumed = train(algo, "gpu", *GRAPHED, *same)
     assert_same_runs(resumed, train(algo, "cpu", *same))
 
