@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from o2o.commands import data
+from o2o.commands import cache, data
 from o2o.commands.bench import bench
 from o2o.commands.dashboard import dashboard
 from o2o.commands.doctor import doctor
@@ -16,6 +16,7 @@ from o2o.system.console import stderr
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(data.app, name="data")
+app.add_typer(cache.app, name="cache")
 for command in (report, dashboard, evaluate, export, bench, doctor):
     app.command()(command)
 
