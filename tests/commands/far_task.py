@@ -2,7 +2,7 @@
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Dict
 
 ID = f"{__name__}:Far-v0"
 
@@ -31,3 +31,18 @@ class Far(gym.Env):
 
 
 gym.register("Far-v0", f"{__name__}:Far", max_episode_steps=7)
+
+
+def in_parts(states):
+    """A dictionary whose parts, in the order of PARTS, make up `states`. It has one more."""
+    return {"b": {"x": states[..., 1:]}, "unused": states, "action": states[..., 0]}
+
+
+def _far_in_parts():
+    free = [Box(-np.inf, np.inf, shape) for shape in [(), (2,), (3,)]]
+    space = Dict(action=free[0], b=Dict(x=free[1]), unused=free[2])
+    return gym.wrappers.TransformObservation(Far(), in_parts, space)
+
+
+gym.register("FarInParts-v0", _far_in_parts, max_episode_steps=7)
+PARTS = (f"env.id='{__name__}:FarInParts-v0'", "env.obs_keys=[action,b]")

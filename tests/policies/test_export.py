@@ -6,25 +6,29 @@ import numpy as np
 import pytest
 import torch
 
-from o2o import O2OError, load_policy
+from o2o import O2OError
 from o2o.policies.saved import read_policy
+from tests.commands.far_task import PARTS
 from tests.commands.saved_runs import ALGOS, STATES, command, trained
 
-# Runs every file in the working folder on all the states, and on the first alone.
+# Runs every file in the working folder on all its inputs, and on their first row alone.
 FRESH_PROCESS = """
 import pathlib, sys, numpy
 sys.modules.update(dict.fromkeys(["o2o", *sys.argv[2:]]))
-states = numpy.load("states.npy")
 for file in pathlib.Path().glob(sys.argv[1]):
     if file.suffix == ".pt2":
         import torch
         module = torch.export.load(file).module()
-        act = lambda obs: module(torch.from_numpy(obs)).numpy()
+        def act(inputs):
+            tensors = {name: torch.from_numpy(value) for name, value in inputs.items()}
+            return module(tensors.get("obs", tensors)).numpy()
     else:
         import onnxruntime
         session = onnxruntime.InferenceSession(str(file))
-        act = lambda obs: session.run(["action"], {"obs": obs})[0]
-    numpy.save(file.stem, numpy.concatenate([act(states), act(states[:1])]))
+        def act(inputs):
+            return session.run(["action"], {k.replace("action", "obs/action"): v for k, v in inputs.items()})[0]
+    inputs = dict(numpy.load(file.with_suffix(".npz")))
+    numpy.save(file.stem, numpy.concatenate([act(inputs), act({k: v[:1] for k, v in inputs.items()})]))
 """
 
 
@@ -34,11 +38,18 @@ def check_in_a_fresh_process(runs, folder, suffix, *absent):
         content = (folder / f"{name}{suffix}").read_bytes()
         for private in (folder, Path(__file__).parents[2], Path(torch.__file__).parent, '.py"', ".py\\"):
             assert str(private).encode() not in content
-    np.save(folder / "states", STATES)
+        parts = {"b/x": STATES[:, 1:], "action": STATES[:, 0]}
+        np.savez(folder / name, **(parts if name == "parts" else {"obs": STATES}))
     subprocess.run([sys.executable, "-I", "-c", FRESH_PROCESS, f"*{suffix}", *absent], cwd=folder, check=True)
     for name, run in runs.items():
-        expected = load_policy(run)(np.concatenate([STATES, STATES[:1]]))
+        expected = read_policy(run).controller(torch.from_numpy(np.concatenate([STATES, STATES[:1]])))
         np.testing.assert_allclose(np.load(folder / f"{name}.npy"), expected, atol=2e-5, err_msg=name)
+
+
+def way_of_acting(run):
+    """Policies that agree in this run the same code, so one export stands for them all."""
+    agent = read_policy(run).controller.agent
+    return type(agent).act, *(type(module) for module in agent.children())
 
 
 def without_simulator(folder):
@@ -48,7 +59,10 @@ def without_simulator(folder):
 
 @pytest.mark.slow
 def test_every_algorithm_acts_the_same_without_o2o_or_its_data(tmp_path):
-    runs = {algo: trained(tmp_path, algo) for algo in ALGOS} | {"logged": without_simulator(tmp_path)}
+    runs = {algo: trained(tmp_path, algo) for algo in ALGOS}
+    runs |= {"logged": without_simulator(tmp_path), "parts": trained(tmp_path / "parts", "sac", *PARTS)}
+    runs = dict({way_of_acting(run): (name, run) for name, run in runs.items()}.values())
+    assert {"pex", "logged", "parts"} <= runs.keys()
     check_in_a_fresh_process(runs, tmp_path, ".pt2")
 
     # The comparison would miss a lost part only if that part never mattered.
@@ -67,7 +81,7 @@ def test_every_algorithm_acts_the_same_without_o2o_or_its_data(tmp_path):
 @pytest.mark.slow
 def test_onnx_acts_the_same_without_torch(tmp_path):
     pytest.importorskip("onnxruntime")
-    runs = {algo: trained(tmp_path, algo) for algo in ("drb_tdc", "awac", "rlpd")}
+    runs = {"parts": trained(tmp_path, "sac", *PARTS)}
     runs["pex"] = trained(tmp_path, "pex", "algo.offline.layer_norm=true")
     check_in_a_fresh_process(runs, tmp_path, ".onnx", "torch")
 

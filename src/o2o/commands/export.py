@@ -35,4 +35,7 @@ def export(
         what = f"the observation's {name!r}" if controller.obs_shapes else "raw observations"
         stdout.print(f"{'input':<10}float32 [{', '.join(['batch', *map(str, shape)])}], {what}")
     stdout.print(f"{'output':<10}float32 [batch, {len(controller.low)}], actions in the task's own units")
-    stdout.print(f"{'actions':<10}{controller.agent.action_rule(explore=False)}")
+    rule = controller.agent.action_rule(explore=False)
+    if controller.agent.samples_in_evaluation:
+        rule = "deterministic: zero noise, whereas its evaluations sample"
+    stdout.print(f"{'actions':<10}{rule}")

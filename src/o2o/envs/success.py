@@ -5,6 +5,7 @@ An outcome is 1 or 0, or NaN while the task has said nothing either way.
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,9 @@ def outcome_after(before: float, info: Any) -> float:
     for key in KEYS:
         if key in info:
             value = info[key]
-            flag = np.asarray(value.get("task") if isinstance(value, Mapping) else value)  # robomimic's form
-            if flag.size == 1 and flag.dtype.kind in "biuf":
-                return float(flag.item() > 0)
+            flag = value.get("task") if isinstance(value, Mapping) else value  # robomimic's form
+            with suppress(TypeError, ValueError):  # anything but one number says nothing
+                return float(np.asarray(flag).item() > 0)
     return before
 
 

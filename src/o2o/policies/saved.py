@@ -18,7 +18,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from o2o import config
-from o2o.agents.base import ActorCriticSettings, Agent
+from o2o.agents.base import Agent
 from o2o.agents.build import resolve
 from o2o.config import EnvSettings, Node
 from o2o.envs.spaces import ActionBounds, ObsShapes, Spaces, flatten_as
@@ -207,7 +207,7 @@ def _rebuild(facts: _Facts, tensors: State) -> Controller:
     obs_dim, act_dim = len(tensors["obs_mean"]), len(tensors["low"])
     if shapes and sum(map(math.prod, shapes.values())) != obs_dim:
         raise O2OError(f"the parts of its observation, {shapes}, do not make {obs_dim} numbers.")
-    if isinstance(cfg, ActorCriticSettings):
+    if isinstance(getattr(cfg, "hidden", None), list):
         _check_sizes(cfg, obs_dim, act_dim, sum(tensor.numel() for tensor in tensors.values()))
     controller = Controller(kind(Spec(obs_dim, act_dim, [torch.Generator()]), cfg), obs_dim, shapes)
     restore(controller, tensors)
@@ -239,16 +239,20 @@ def _imported_agent(target: Any) -> type[Agent]:
     )
 
 
-def _check_sizes(cfg: ActorCriticSettings, obs_dim: int, act_dim: int, stored: int) -> None:
+def _check_sizes(cfg: Any, obs_dim: int, act_dim: int, stored: int) -> None:
     """Refuse sizes that could exhaust memory, before any network is built.
 
     The critics count too: an agent's constructor builds them, although most policy files hold none.
     """
-    actor = sum(n_in * n_out for n_in, n_out in pairwise([obs_dim, *cfg.hidden, act_dim]))
+    actor = _weights(obs_dim, *cfg.hidden, act_dim)
     if actor > max(stored, 100_000):  # for a small one, `restore` will name the layer that does not fit
         raise O2OError(f"hidden={cfg.hidden} needs {actor:,} weights, and it holds {stored:,}.")
-    if cfg.critics * (actor + act_dim * cfg.hidden[0]) > MAX_CRITIC_WEIGHTS:
+    critics, hidden = getattr(cfg, "critics", 0), getattr(cfg, "critic_hidden", None) or cfg.hidden
+    if critics * _weights(obs_dim + act_dim, *hidden, 1) > MAX_CRITIC_WEIGHTS:
         raise O2OError(
-            f"{cfg.critics} critics with hidden={cfg.hidden} are above the limit of "
-            f"{MAX_CRITIC_WEIGHTS:,} weights."
+            f"{critics} critics with hidden={hidden} are above the limit of {MAX_CRITIC_WEIGHTS:,} weights."
         )
+
+
+def _weights(*widths: int) -> int:
+    return sum(n_in * n_out for n_in, n_out in pairwise(widths))
