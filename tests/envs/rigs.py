@@ -14,7 +14,7 @@ _numbers = count()
 
 
 class Rig(gym.Env):
-    """The state is (steps taken, last action, a draw made at reset). A step pays the action times that draw."""
+    """The state is (steps taken, last action, a draw made at reset). A step pays action times draw."""
 
     observation_space = Box(-100, 100, (3,))
     action_space = Box(-1, 1, (1,))

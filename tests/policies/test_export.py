@@ -26,7 +26,8 @@ for file in pathlib.Path().glob(sys.argv[1]):
         import onnxruntime
         session = onnxruntime.InferenceSession(str(file))
         def act(inputs):
-            return session.run(["action"], {k.replace("action", "obs/action"): v for k, v in inputs.items()})[0]
+            named = {name.replace("action", "obs/action"): value for name, value in inputs.items()}
+            return session.run(["action"], named)[0]
     inputs = dict(numpy.load(file.with_suffix(".npz")))
     numpy.save(file.stem, numpy.concatenate([act(inputs), act({k: v[:1] for k, v in inputs.items()})]))
 """

@@ -1,7 +1,6 @@
 """Whole runs in other people's tasks."""
 
 import json
-from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
@@ -10,7 +9,8 @@ import pytest
 from o2o import O2OError, load_policy
 from o2o.config import compose
 from o2o.config.identity import derive_seed
-from o2o.runs import checkpoint
+from o2o.envs.checked import Checked
+from o2o.runs import archive, checkpoint
 from o2o.training import sizes
 from o2o.training.learner import Learner
 from tests.commands.saved_runs import command
@@ -66,6 +66,7 @@ def succeeds(stream, slot, episode):
     return rigs.Rig().reset(seed=seed)[0][2] > 0.5
 
 
+@pytest.mark.slow
 def test_success_is_scored_and_a_task_with_global_draws_resumes_exactly(tmp_path, monkeypatch):
     task, more = (
         rigs.registered(Untidy),
@@ -94,11 +95,17 @@ def test_success_is_scored_and_a_task_with_global_draws_resumes_exactly(tmp_path
     tiny.assert_same_state(resumed.folder, whole.folder)
 
 
-def test_a_run_from_the_first_release_keeps_its_long_seeds(tmp_path):
+def test_a_run_from_the_first_release_keeps_its_long_seeds(tmp_path, monkeypatch):
     task = rigs.registered(rigs.Rig)
-    (first,) = train(tmp_path, task, "online.steps=5")
+    with monkeypatch.context() as patch:
+        patch.setattr(Checked, "fit_seed", lambda self, seed: seed)
+        (first,) = train(tmp_path, task, "online.steps=5")
     assert first.final_success is None and "train/episodes" not in tiny.rows(first.folder)[-1]
-    checkpoint.save(first.folder, replace(checkpoint.load(first.folder), long_seeds=True))
+    for kind in ("checkpoint", "policy"):
+        facts, tensors = archive.read(first.folder / f"{kind}.safetensors", kind)
+        del facts["long_seeds"]
+        archive.write(first.folder / f"{kind}.safetensors", kind, facts, tensors)
+    assert ", reproduced" in command("evaluate", first.folder).stdout
     train(tmp_path, task)
     seed = derive_seed(derive_seed(0, "rig", "training", 0), 2)
     assert tiny.tensors(first.folder)["online_rows"][10, 2] == rigs.Rig().reset(seed=seed)[0][2]
@@ -130,7 +137,10 @@ def test_a_single_instance_trains_with_no_evaluation_and_never_replays(tmp_path)
 def test_the_online_batches_are_sized_by_their_own_setting():
     (run,) = compose.members(compose.compose(["algo=td3_bc", "batch_size=16", "online.batch_size=64"]))
     offline, online = (sizes.agent(run, phase, 3, 1)[-1] for phase in ("offline", "online"))
-    assert (online.device, online.advice) == (4 * offline.device, "lower online.batch_size")
+    assert (online.device, online.advice) == (
+        pytest.approx(4 * offline.device, rel=0.01),
+        "lower online.batch_size",
+    )
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from itertools import count, islice
 from time import monotonic
 
 import numpy as np
@@ -67,7 +68,10 @@ def _play_beside_copies(
     """The rows of `_play`, from the first copy, while each of the others plays another episode."""
     try:
         with ExitStack() as stack:
-            opened = [stack.enter_context(Pool([env] * n, list(range(n)), workers)) for n, workers in pools]
+            seeds = count()
+            opened = [
+                stack.enter_context(Pool([env] * n, [*islice(seeds, n)], workers)) for n, workers in pools
+            ]
             rows = [np.append(opened[0].obs[0], 0)]
             for action in actions:
                 for pool in opened:
