@@ -1,10 +1,9 @@
 import errno
-import importlib
-import sys
 from pathlib import Path
 
 import pytest
 
+from o2o.config import compose
 from o2o.runs import pretrained
 from o2o.system.files import cache_root
 from tests.training import tiny
@@ -32,32 +31,26 @@ def test_a_hit_and_a_miss_give_the_same_run(tmp_path, monkeypatch, capsys, first
     assert tiny.rows(hit.folder) == tiny.rows(miss.folder)
 
 
-@pytest.mark.slow
-def test_exactly_what_the_offline_phase_depends_on_is_a_miss(tmp_path):
-    def pretrains(*more):
-        before = len(entries())
-        tiny.train(tmp_path, "online.steps=0", "offline.steps=2", *more, out=f"runs{before}")
-        return len(entries()) > before
+def test_exactly_what_the_offline_phase_depends_on_is_in_the_key(tmp_path):
+    def key(*more, sha256="a"):
+        (run,) = compose.members(compose.compose(tiny.overrides(tmp_path, *more)))
+        return pretrained.Entry(run, sha256, "cpu").key
 
-    assert pretrains()
-    for change in ("algo.online.tau=0.1", "online.warmup=3", "algo/sampler=mix", "eval.every=3"):
-        assert not pretrains(change), change
-    changes = ("algo.offline.tau=0.1", "algo.normalize=false", "algo.reward_scale=2", "offline.steps=3")
-    for change in (*changes, "batch_size=8", "seed=1", "tf32=true", "env=hopper-expert", "eval.episodes=2"):
-        assert pretrains(change), change
-    tiny.write_data(tmp_path / "data.npz", seed=1)
-    assert pretrains()
-
-
-@pytest.mark.slow
-def test_an_edit_to_a_users_agent_is_a_miss(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    for number, body in enumerate(["pass", "pass", "edited = True"]):
-        (tmp_path / "edited.py").write_text(f"from o2o.agents import TD3BC\nclass Mine(TD3BC):\n    {body}\n")
-        importlib.invalidate_caches()
-        tiny.train(tmp_path, "algo.offline._target_=edited.Mine", "online.steps=0", out=f"runs{number}")
-        del sys.modules["edited"]
-    assert len(entries()) == 2
+    online = ("algo.online.tau=0.1", "online.warmup=3", "algo/sampler=mix", "eval.every=3", "online.steps=0")
+    others = (
+        "online.batch_size=4",
+        "algo.updates_per_step=1",
+        "data.path=moved.npz",
+        "rerun=true",
+        "out=other",
+    )
+    assert key(*online, *others) == key() != key(sha256="b")
+    changes = (
+        *("algo.offline.tau=0.1", "algo.normalize=false", "algo.reward_scale=2", "algo.reward_shift=-1"),
+        *("offline.steps=3", "batch_size=8", "seed=1", "tf32=true", "env=hopper-expert", "eval.episodes=2"),
+        *("data.columns.rewards=cost", "algo.offline_sampler._target_=o2o.replay.Uniform"),
+    )
+    assert len({key(), *map(key, changes)}) == 1 + len(changes)
 
 
 @pytest.mark.slow
@@ -73,7 +66,7 @@ def test_a_damaged_entry_is_made_again(tmp_path, capsys):
 def test_a_pretraining_resumed_with_other_code_is_not_cached(tmp_path, monkeypatch, code_changed):
     interrupt(tmp_path, 9, "online.steps=0")
     if code_changed:
-        monkeypatch.setattr(pretrained, "code_version", lambda agent: "edited")
+        monkeypatch.setattr(pretrained, "pretraining_engine", lambda: "edited")
     interrupt(tmp_path, 9, "online.steps=0")
     assert tiny.train(tmp_path, "online.steps=0")[0].status == "finished"
     assert len(entries()) == (0 if code_changed else 1)

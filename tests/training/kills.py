@@ -5,7 +5,10 @@ import signal
 import sys
 
 import o2o
+from o2o.runs import code
 from o2o.training import trainer
+
+code.pretraining_engine()  # parsed once, in the process that the children are forked from
 
 
 def train_until(overrides, cache, counted, limit, counts):
@@ -21,7 +24,8 @@ def train_until(overrides, cache, counted, limit, counts):
 
     def watched(*arguments, train=trainer._train_members):
         sys.addaudithook(lambda event, _: note(event))
-        sys.setprofile(lambda _frame, event, _arg: note(event))
+        if counted != "os.rename":  # profiling is slow
+            sys.setprofile(lambda _frame, event, _arg: note(event))
         return train(*arguments)
 
     trainer._train_members = watched

@@ -76,7 +76,7 @@ def test_editing_the_metrics_during_a_run_loses_no_row(tmp_path, monkeypatch, le
 def test_an_unfinished_extension_loses_neither_the_run_nor_its_own_steps(tmp_path, first):
     (short,) = tiny.train(tmp_path, f"online.steps={first}")
     before = contents(short.folder)
-    del before[checkpoint.LATEST], before["provenance.json"]
+    del before[checkpoint.LATEST], before["provenance.json"], before["code.json"]
     for _ in range(2):
         interrupt(tmp_path, 3 * 8)
     with pytest.raises(o2o.O2OError, match=f"online.steps={first} gives back the finished run"):

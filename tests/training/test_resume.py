@@ -40,23 +40,25 @@ def test_a_killed_run_ends_as_an_unbroken_one(tmp_path, algo):
     for counted in ("c_call", "os.rename", "c_call", "os.rename"):
         assert run("killed", counted, int(total[counted] * moments.uniform(0.12, 0.3))) == -signal.SIGKILL
     assert any(checkpoint.load(folder) for folder in (tmp_path / "killed").iterdir())
-    assert run("killed") == 0
+    assert run("killed", "os.rename") == 0
 
     assert len(list((tmp_path / "killed").iterdir())) == 2
     for unbroken in (tmp_path / "unbroken").iterdir():
         killed = tmp_path / "killed" / unbroken.name
         tiny.assert_same_state(killed, unbroken)
         assert tiny.steps(killed) == tiny.steps(unbroken) == sorted(set(tiny.steps(killed)))
+        assert tiny.rows(killed) == [pytest.approx(row, rel=1e-12) for row in tiny.rows(unbroken)]
         assert tiny.evaluations(killed) == tiny.evaluations(unbroken)
         assert {path.name for path in killed.iterdir()} == {path.name for path in unbroken.iterdir()}
 
 
-@pytest.fixture
-def unbroken(tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
     """Seeds 0 to 2, pretrained in a cache of their own."""
-    with monkeypatch.context() as patch:
-        patch.setenv("O2O_CACHE", str(tmp_path / "unbroken cache"))
-        return [result.folder for result in tiny.train(tmp_path, "seed=[0,1,2]", out="unbroken")]
+    root = tmp_path_factory.mktemp("unbroken")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("O2O_CACHE", str(root / "cache"))
+        return [result.folder for result in tiny.train(root, "seed=[0,1,2]")]
 
 
 @pytest.fixture
