@@ -58,7 +58,7 @@ class Lab:
             self.write(name, text)
 
     def write(self, name, text):
-        (self.root / name).parent.mkdir(exist_ok=True)
+        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
         (self.root / name).write_bytes(text.encode())
 
     def restart(self):

@@ -102,7 +102,7 @@ def test_a_folder_of_runs_is_matched_by_dataset_and_seed(tmp_path, theirs):
     rewrite(shutil.copytree(theirs[0], tmp_path / "theirs/maze"), changed, env="maze", data=None)
     (tmp_path / "theirs/loop").symlink_to(tmp_path / "theirs")
     assert [source("seed=0"), source("seed=1")] == theirs
-    with pytest.raises(o2o.O2OError, match="no pretrained run of Pendulum-v1 with seed 2. It has Pendulum"):
+    with pytest.raises(o2o.O2OError, match=r"no pretrained run of Pendulum-v1 with seed 2\. It has Pendulum"):
         source("seed=2")
     rewrite(tmp_path / "theirs/zero again", changed)
     with pytest.raises(o2o.O2OError, match=r"has 2 different pretrainings .* zero again"):

@@ -29,7 +29,7 @@ def test_a_hang_up_writes_a_checkpoint(tmp_path):
 @pytest.mark.parametrize("opened", [os.pipe, os.openpty])
 def test_training_goes_on_when_nobody_reads_its_output(tmp_path, monkeypatch, opened):
     reader, writer = opened()
-    with open(writer, "w") as stream:
+    with os.fdopen(writer, "w") as stream:
         monkeypatch.setattr(sys, "stderr", stream)
         monkeypatch.setattr(console.stderr, "quiet", False)
         with quick.after_step("offline", 2, lambda: os.close(reader)):

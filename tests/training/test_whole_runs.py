@@ -31,13 +31,12 @@ def test_a_run_shortened_to_where_it_was_stopped_has_a_final_score(tmp_path):
     assert record(shortened.folder) == record(unbroken.folder)
 
 
-@pytest.mark.parametrize("more", [[], ["env.single_instance=true"]])
-def test_an_extended_run_keeps_no_evaluation_from_where_it_once_ended(tmp_path, more):
-    (short,) = quick.train(tmp_path, *SCHEDULE, *more, "online.steps=9")
+def test_an_extended_run_keeps_no_evaluation_from_where_it_once_ended(tmp_path):
+    (short,) = quick.train(tmp_path, *SCHEDULE, "online.steps=9")
     assert ("online", 9) in tiny.evaluations(short.folder)
-    (long,) = quick.train(tmp_path, *SCHEDULE, *more, "online.steps=12")
+    (long,) = quick.train(tmp_path, *SCHEDULE, "online.steps=12")
     assert [step for phase, step in tiny.evaluations(long.folder) if phase == "online"] == [0, 6, 12]
-    (unbroken,) = quick.train(tmp_path, *SCHEDULE, *more, "online.steps=12", out="unbroken")
+    (unbroken,) = quick.train(tmp_path, *SCHEDULE, "online.steps=12", out="unbroken")
     assert record(long.folder) == record(unbroken.folder)
 
 

@@ -38,7 +38,7 @@ class Pretraining(config.Settings):
     @classmethod
     def of(cls, run: RunSettings) -> "Pretraining":
         values = {key: getattr(run.algo, key) for key in ("normalize", "reward_scale", "reward_shift")}
-        values |= {"agent": run.algo.offline, "steps": run.offline.steps, "borrowed": False}
+        values |= {"agent": run.algo.offline, "steps": run.offline.steps, "borrowed": bool(run.pretrained)}
         return config.check(cls, values | {"env": run.env.name, "data": data_name(run), "seed": run.seed})
 
 

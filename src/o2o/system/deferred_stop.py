@@ -15,6 +15,9 @@ ECHO = 0.2
 GRACE = 3.0  # for the step under way after a second SIGTERM, and then for Python to take the signal
 CLEAN_UP = 60.0
 
+# The signals of a process that a task forks must not count as this one's.
+os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
+
 
 class Stop:
     """A second Ctrl-C or SIGTERM does not wait for the checkpoint, so it also ends a task that hangs."""

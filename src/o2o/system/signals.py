@@ -1,8 +1,11 @@
-"""How a signal ends a command, or one job of a sweep."""
+"""How a signal or a call to `sys.exit` ends a command, or one job of a sweep."""
 
 import signal
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+from o2o.errors import O2OError
 
 SIGNALS = tuple(each for each in signal.Signals if each.name in ("SIGHUP", "SIGINT", "SIGTERM", "SIGUSR2"))
 
@@ -30,3 +33,21 @@ def handled_by(handler: Callable[[int, object], None]) -> Iterator[None]:
     finally:
         for number, old in previous.items():
             signal.signal(number, signal.SIG_DFL if old is None else old)
+
+
+@contextmanager
+def refusing_exits() -> Iterator[None]:
+    """A task or an agent that calls `sys.exit(0)` must not pass for a command that succeeded."""
+    try:
+        yield
+    except SystemExit as error:
+        frames = list(traceback.walk_tb(error.__traceback__))
+        handlers = {getattr(signal.getsignal(number), "__code__", None) for number in SIGNALS}
+        if any(
+            frame.f_code in handlers for frame, _ in frames
+        ):  # such as a launcher's, which requeues the job
+            raise
+        frame, line = frames[-1]
+        raise O2OError(
+            f"{frame.f_code.co_filename}, line {line}, called sys.exit({error.code!r}) during a run."
+        ) from error

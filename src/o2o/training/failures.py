@@ -1,33 +1,13 @@
 """What a crash, a signal or a call to `sys.exit` leaves in the folders of the runs that it ends."""
 
-import signal
-import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from o2o.config import RunSettings
 from o2o.errors import Interrupted, O2OError
 from o2o.runs.folder import RunFolder
-from o2o.system.signals import SIGNALS, Stopped
+from o2o.system.signals import Stopped, refusing_exits
 from o2o.training.member import Member
-
-
-@contextmanager
-def refusing_exits() -> Iterator[None]:
-    """A task or an agent that calls `sys.exit(0)` must not pass for a command that succeeded."""
-    try:
-        yield
-    except SystemExit as error:
-        frames = list(traceback.walk_tb(error.__traceback__))
-        handlers = {getattr(signal.getsignal(number), "__code__", None) for number in SIGNALS}
-        if any(
-            frame.f_code in handlers for frame, _ in frames
-        ):  # such as a launcher's, which requeues the job
-            raise
-        frame, line = frames[-1]
-        raise O2OError(
-            f"{frame.f_code.co_filename}, line {line}, called sys.exit({error.code!r}) during a run."
-        ) from error
 
 
 @contextmanager

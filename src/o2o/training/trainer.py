@@ -15,9 +15,10 @@ from o2o.runs.pretrained import Entry
 from o2o.runs.provenance import provenance
 from o2o.system.console import say
 from o2o.system.deferred_stop import Stop
+from o2o.system.signals import refusing_exits
 from o2o.training import capacity
 from o2o.training.borrowing import fitted_task
-from o2o.training.failures import leaving_tracebacks, recording_failure, refusing_exits
+from o2o.training.failures import leaving_tracebacks, recording_failure
 from o2o.training.groups import split_evenly
 from o2o.training.member import Member
 from o2o.training.offline import Offline
