@@ -42,6 +42,40 @@ def test_info_gives_rows_episodes_and_the_spread_of_returns(tmp_path):
     assert "returns min 4, 25% 5.5, median 11.5, 75% 17.25, max 18" in lines
 
 
+def test_info_names_the_layout_and_what_it_left_unread(tmp_path):
+    (tmp_path / "log.csv").write_text(
+        "run,x,y,u,pay,note\n7,0,0,.5,1,a\n7,1,1,.5,2,b\n8,5,5,.5,3,c\n8,6,6,.5,4,d\n"
+    )
+    named = ["--columns=obs=y,x", "--columns=action=u", "--columns=reward=pay", "--columns=episode=run"]
+    assert o2o_data("info", "log.csv", *named)[1:4] == [
+        "layout CSV table",
+        "read observations from y, x; actions from u; rewards from pay; episodes from run",
+        "unread note",
+    ]
+    o2o_data("convert", "log.csv", "log.npz", *named)
+    assert load(tmp_path / "log.npz").returns.tolist() == [3, 7]
+
+
+@pytest.mark.parametrize("target", ["out.npz", "out.h5", "out-v0"])
+def test_convert_keeps_a_dictionarys_keys(tmp_path, target):
+    arrays = without(logged(), "observations", "next_observations")
+    arrays |= {
+        "obs/arm/joints": logged()["observations"].reshape(10, 1, 2),
+        "obs/goal": np.ones(10),
+        "obs/z": np.ones(10),
+    }
+    o2o_data("convert", save(tmp_path / "d.h5", arrays), target, "--obs-keys", "arm,goal")
+    assert named(target).obs_shapes == {"arm/joints": (1, 2), "goal": ()}
+    assert "observations 3 values: arm/joints (2), goal (1)" in o2o_data("info", target)
+
+
+def test_convert_passes_on_no_row_that_crosses_a_reset(tmp_path):
+    arrays = logged((3, 3, 3), "LLL")
+    path = save(tmp_path / "d.npz", arrays | {"next_observations": np.roll(arrays["observations"], -1, 0)})
+    o2o_data("convert", path, "out-v0")
+    assert named("out-v0").transitions.next_obs[:, 0].tolist() == [1, 2, 101, 102, 201, 202]
+
+
 def test_info_checks_and_scores_a_file_in_the_task_that_is_named(slices):
     path = slices / "hopper-medium-v2.npz"
     assert "mean score 41.4" in o2o_data("info", path, "--env", "hopper-medium-v2")
@@ -65,6 +99,8 @@ def test_a_d4rl_name_as_people_type_it(typed):
         ("info gone.npz", "no data file"),
         ("info hopper-medium --source d4rl --rows 5", "--source replica"),
         ("info hopper-medium --env Pendulum-v1", "has its own task"),
+        ("info hopper-medium --columns obs=x", "goes with a file"),
+        ("info d.csv --columns obs", "needs names"),
         ("fetch hopper-medium", "O2O_OFFLINE"),
         ("fetch mujoco/hopper/medium-v0", "O2O_OFFLINE"),
         ("convert hopper-medium out.csv", "should end in .hdf5"),
@@ -225,3 +261,21 @@ def test_a_policy_trained_on_minari_collects_in_that_datasets_task(capsys):
     np.testing.assert_allclose(rows.actions, load_policy(result.folder)(rows.obs), atol=1e-5)
     env, _ = sources.settle(*lookup.identify("test/again-v0"))
     assert (len(rows), env.id, env.kwargs) == (8, "Pendulum-v1", {"g": 5.0})
+
+
+def test_with_no_simulator_a_policy_takes_the_files_dictionary(tmp_path):
+    from o2o.policies.saved import load_policy
+    from o2o.training.trainer import train
+
+    rows = "".join(f"{i},{-i},7,{i / 10},1,0\n" for i in range(8))
+    (tmp_path / "d.csv").write_text("obs.speed,obs.goal,obs.unused,action,reward,episode\n" + rows)
+    tiny = [
+        "offline.steps=2",
+        "online.steps=0",
+        "algo.offline.hidden=[16]",
+        "device=cpu",
+        "wandb.mode=disabled",
+    ]
+    (result,) = train([run("env=custom", "env.obs_keys=[speed,goal]", "data=file", "data.path=d.csv", *tiny)])
+    policy = load_policy(result.folder)
+    assert policy({"goal": -3.0, "speed": 3.0}) == policy(np.float32([3, -3])) != policy(np.float32([-3, 3]))

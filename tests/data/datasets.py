@@ -44,8 +44,8 @@ def save(path, arrays):
     return path
 
 
-def load(path, env=NO_TASK):
-    return sources.load(env, DataSettings(source="file", path=str(path)))
+def load(path, env=NO_TASK, **columns):
+    return sources.load(env, DataSettings(source="file", path=str(path), columns=columns or None))
 
 
 def assert_same(one, other):

@@ -62,14 +62,19 @@ def test_with_no_limit_either_the_unmarked_ends_earn_a_warning(tmp_path, capsys)
     assert "give env.max_episode_steps" in capsys.readouterr().err
 
 
-def test_successors_that_are_the_states_after_resets_earn_a_warning(tmp_path, capsys):
-    arrays = logged((3, 3, 3), "LLL")
-    load(save(tmp_path / "true.npz", arrays))
-    assert capsys.readouterr().err == ""
-    load(
-        save(tmp_path / "shifted.npz", arrays | {"next_observations": np.roll(arrays["observations"], -1, 0)})
-    )
-    assert "the next episode's first state" in capsys.readouterr().err
+def test_dones_are_not_overruled_by_the_tasks_limit(tmp_path, capsys):
+    arrays = logged((7, 7), "TT")
+    arrays = without(arrays, "terminals", "timeouts", "next_observations") | {"dones": arrays["terminals"]}
+    dataset = load(save(tmp_path / "d.npz", arrays), EnvSettings(name="t", max_episode_steps=5))
+    assert dataset.returns.tolist() == [21, 70]
+    assert "kept whole" in capsys.readouterr().err
+
+
+def test_dones_that_leave_out_the_limit_are_cut_where_the_states_leap(tmp_path):
+    arrays = logged((5, 5, 3), "LLT")
+    arrays = without(arrays, "terminals", "timeouts", "next_observations") | {"dones": arrays["terminals"]}
+    dataset = load(save(tmp_path / "d.npz", arrays), EnvSettings(name="t", max_episode_steps=5))
+    assert dataset.returns.tolist() == [10, 35, 33]
 
 
 def test_dones_alone_bootstrap_at_the_tasks_limit(tmp_path):

@@ -1,6 +1,7 @@
 import hashlib
 import io
 import pickle
+import sys
 import tracemalloc
 import zipfile
 
@@ -54,6 +55,10 @@ FORMS = {
     "dones alone": lambda a: renamed(without(a, "timeouts"), terminals="dones"),
     "Gym's dones": lambda a: without(a, "terminals") | {"dones": a["terminals"] | a["timeouts"]},
     "dones beside terminals": lambda a: without(a, "timeouts") | {"dones": a["terminals"] | a["timeouts"]},
+    "marks that mean something else": lambda a: (
+        a
+        | {"episode": 3, "t": np.linspace(-1, 1, 10), "mask": np.ones((10, 2)), "env": b"Hopper", "obs_0": 1}
+    ),
     "extra groups": lambda a: (
         a | {"infos/qpos": np.full(3, np.nan), "metadata/algorithm": b"SAC", "state": 1}
     ),
@@ -206,10 +211,27 @@ def test_hdf5_never_leads_to_another_file(tmp_path, route):
         load(path)
 
 
-def test_a_dict_observation_is_refused(tmp_path):
-    arrays = without(logged(), "observations") | {"observations/goal": np.zeros((10, 2))}
-    with pytest.raises(O2OError, match=r"observations is a group.*Box"):
-        load(save(tmp_path / "d.h5", arrays))
+def zstandard(path):
+    """Frames of one stored block, so that writing them needs no plugin."""
+    with h5py.File(path, "w") as file:
+        for key, values in logged().items():
+            raw = values.astype("<f4").tobytes()
+            sizes = len(raw).to_bytes(4, "little") + (len(raw) << 3 | 1).to_bytes(3, "little")
+            array = file.create_dataset(
+                key, values.shape, "<f4", chunks=values.shape, compression=32015, allow_unknown_filter=True
+            )
+            array.id.write_direct_chunk((0,) * values.ndim, b"\x28\xb5\x2f\xfd\xa0" + sizes + raw)
+    return path
+
+
+def test_zstandard_is_read_or_its_package_named(tmp_path, monkeypatch):
+    path = zstandard(tmp_path / "d.h5")
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "hdf5plugin", None)
+        patch.setattr(h5py.h5z, "filter_avail", lambda code: False)
+        with pytest.raises(O2OError, match=r"compressed .*pip install hdf5plugin"):
+            load(path)
+    assert_same(load(path), load(save(tmp_path / "clean.npz", logged())))
 
 
 @both_formats

@@ -1,11 +1,12 @@
 """Logs whose flags do not say all about their resets."""
 
+import gymnasium
 import numpy as np
 import pytest
 
 from o2o.config import DataSettings, EnvSettings
 from o2o.data import d4rl, sources
-from tests.data.datasets import load, save
+from tests.data.datasets import assert_same, load, logged, save, without
 
 MAZE = EnvSettings(name="antmaze-umaze")
 
@@ -51,3 +52,83 @@ def test_a_sparse_task_that_resets_at_its_goal_keeps_its_episodes(tmp_path, env)
     arrays = maze([4, 14, 24], 5, 6)
     arrays["timeouts"] -= arrays["terminals"]
     assert load(save(tmp_path / "d.h5", arrays), env).returns.tolist() == [1, 0] * 3
+
+
+def vector_log(envs, steps, mode="NextStep", task="Pendulum-v1"):
+    """[steps, envs, ...] as a loop over a Gymnasium vector environment logs it."""
+    env = gymnasium.make_vec(task, envs, "sync", {"autoreset_mode": mode}, max_episode_steps=12)
+    env.action_space.seed(0)
+    state, rows = env.reset(seed=0)[0], []
+    for _ in range(steps):
+        action = env.action_space.sample()
+        after, reward, terminated, truncated, _ = env.step(action)
+        rows.append([each.copy() for each in (state, action, reward, after, terminated, truncated)])
+        state = after
+    return dict(zip(logged(), map(np.array, zip(*rows, strict=True)), strict=True))
+
+
+def assert_pendulum_steps(dataset):
+    rows = dataset.transitions
+    speed = rows.obs[:, 2] + 0.05 * (15 * rows.obs[:, 1] + 3 * rows.actions[:, 0])
+    np.testing.assert_allclose(rows.next_obs[:, 2], speed.clip(-8, 8), atol=1e-4)
+
+
+@pytest.mark.parametrize("envs", [1, 3])
+@pytest.mark.parametrize("left_out", [(), ("next_observations",)])
+def test_a_vector_environments_false_rows_are_dropped_and_counted(tmp_path, capsys, envs, left_out):
+    dataset = load(save(tmp_path / "d.npz", without(vector_log(envs, 13 * 10), *left_out)))
+    assert (len(dataset.transitions), len(dataset.returns)) == (120 * envs, 10 * envs)
+    assert dataset.origin.reset_rows == 10 * envs
+    assert f"Dropped {10 * envs} rows" in capsys.readouterr().err
+    assert dataset.stored_row(12) == 13
+    assert_pendulum_steps(dataset)
+
+
+def test_false_rows_are_found_with_sparse_rewards_too(tmp_path):
+    arrays = vector_log(1, 13 * 10)
+    dataset = load(save(tmp_path / "d.npz", arrays | {"rewards": 0 * arrays["rewards"]}))
+    assert len(dataset.transitions) == 120
+    assert_pendulum_steps(dataset)
+
+
+def test_false_rows_after_falls_are_dropped(tmp_path):
+    arrays = vector_log(2, 60, task="InvertedPendulum-v5")
+    false = (arrays["terminals"] | arrays["timeouts"])[:-1].sum()
+    rows = load(save(tmp_path / "d.npz", arrays)).transitions
+    assert len(rows) == 120 - false < 110
+    assert np.abs(rows.obs[:, 1]).max() <= 0.2  # no row starts from a fallen pole
+
+
+@pytest.mark.parametrize("scale", [1, 0])
+def test_rows_whose_successor_is_the_reset_state_are_dropped(tmp_path, capsys, scale):
+    arrays = vector_log(2, 12 * 10, "SameStep")
+    dataset = load(save(tmp_path / "d.npz", arrays | {"rewards": scale * arrays["rewards"]}))
+    assert (len(dataset.transitions), dataset.dropped, len(dataset.returns)) == (220, 20, 20)
+    assert "cross a reset" in capsys.readouterr().err
+    assert_pendulum_steps(dataset)
+
+
+def test_one_long_run_that_is_only_cut_into_pieces_keeps_every_row(tmp_path, capsys):
+    arrays = logged((2000,), "L") | {"timeouts": np.arange(2000) % 100 == 99}
+    assert len(load(save(tmp_path / "d.npz", arrays)).transitions) == 2000
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize("noise", [0, 1000])
+def test_a_first_step_that_earns_nothing_is_no_false_row(tmp_path, noise):
+    arrays = without(logged([5] * 20, "T" * 20), "next_observations") | {"rewards": np.arange(100) % 5}
+    arrays["observations"] += noise * np.random.default_rng(0).normal(size=(100, 2))
+    assert len(load(save(tmp_path / "d.npz", arrays)).transitions) == 100
+
+
+def test_rlds_keeps_the_final_state_in_a_row_of_its_own(tmp_path):
+    steps = logged((2, 3), "TL")
+    rlds = {
+        "observation": np.insert(steps["observations"], [2, 5], steps["next_observations"][[1, 4]], 0),
+        "action": np.insert(steps["actions"], [2, 5], 0, 0),
+        "reward": np.insert(steps["rewards"], [2, 5], 0),
+        "is_first": np.isin(range(7), [0, 3]),
+        "is_last": np.isin(range(7), [2, 6]),
+        "is_terminal": np.arange(7) == 2,
+    }
+    assert_same(load(save(tmp_path / "rlds.npz", rlds)), load(save(tmp_path / "clean.npz", steps)))

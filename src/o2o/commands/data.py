@@ -14,7 +14,7 @@ from o2o.errors import O2OError
 from o2o.system.console import stdout
 
 if TYPE_CHECKING:
-    from o2o.config import EnvSettings
+    from o2o.config import DataSettings, EnvSettings
     from o2o.data.episodes import Recording
 
 app = typer.Typer(no_args_is_help=True, help="List, fetch, inspect, collect and convert datasets.")
@@ -35,6 +35,18 @@ From = Annotated[
 ]
 Rows = Annotated[int | None, typer.Option(min=1, help="A replica's rows; by default, as many as D4RL's.")]
 Task = Annotated[str | None, typer.Option(help="A file's task: a D4RL name or a Gymnasium id.")]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--columns",
+        "--column",
+        metavar="FIELD=NAMES",
+        help="A file's names for a field, such as obs=x,y. Repeat it for each.",
+    ),
+]
+ObsKeys = Annotated[
+    str | None, typer.Option(metavar="KEYS", help="The parts of a Dict observation to use, with commas.")
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the target if it exists.")]
 
 
@@ -85,14 +97,22 @@ def fetch(
 
 
 @app.command()
-def info(dataset: Dataset, source: From = None, rows: Rows = None, env: Task = None) -> None:
+def info(
+    dataset: Dataset,
+    source: From = None,
+    rows: Rows = None,
+    env: Task = None,
+    columns: Columns = None,
+    obs_keys: ObsKeys = None,
+) -> None:
     """Check a dataset, and show its rows, episodes and the spread of its returns."""
     import numpy as np
 
-    from o2o.data import lookup, sources
+    from o2o.data import sources
+    from o2o.data.fields import shortened
     from o2o.envs.make import spaces_of
 
-    task, data = lookup.identify(dataset, source, rows, env)
+    task, data = _identify(dataset, source, rows, env, columns, obs_keys)
     if data.source != "minari":  # looking at a Minari dataset needs no environment
         task, data = sources.settle(task, data)
     loaded = sources.load(task, data)
@@ -102,12 +122,25 @@ def info(dataset: Dataset, source: From = None, rows: Rows = None, env: Task = N
     spread = zip(
         ("min", "25%", "median", "75%", "max"), np.percentile(returns, range(0, 101, 25)), strict=True
     )
+    origin, dropped = loaded.origin, loaded.dropped + loaded.origin.reset_rows
+    episodes = f"{steps.terminals.sum()} end in a terminal state"
+    if loaded.continues:
+        episodes = f"they go on after a terminal state, of which there are {steps.terminals.sum()}"
+    parts = ", ".join(
+        f"{name} ({np.prod(shape, dtype=int)})" for name, shape in (loaded.obs_shapes or {}).items()
+    )
     lines = {
         "source": "replica (not D4RL's data)" if sources.is_replica(data) else data.source,
+        "layout": origin.layout,
+        "read": "; ".join(
+            field if keys == [field] else f"{field} from {shortened(keys, 6)}"
+            for field, keys in origin.keys.items()
+        ),
+        "unread": origin.keys and (shortened(origin.unread) or "nothing"),
         "sha256": loaded.sha256,
-        "rows": f"{len(steps)}" + (f" (after dropping {loaded.dropped})" if loaded.dropped else ""),
-        "episodes": f"{len(returns)} ({steps.terminals.sum()} end in a terminal state)",
-        "observations": f"{steps.obs.shape[1]} values",
+        "rows": f"{len(steps)}" + (f" (after dropping {dropped})" if dropped else ""),
+        "episodes": f"{len(returns)} ({episodes})",
+        "observations": f"{steps.obs.shape[1]} values" + (f": {parts}" if parts else ""),
         "actions": f"{actions.shape[1]} values, from {actions.min():.3g} to {actions.max():.3g}",
         "mean return": f"{returns.mean():.6g} (sd {returns.std():.6g})",
         "returns": ", ".join(f"{label} {value:.6g}" for label, value in spread),
@@ -115,7 +148,8 @@ def info(dataset: Dataset, source: From = None, rows: Rows = None, env: Task = N
     if (score := task.score(returns.mean())) is not None:
         lines["mean score"] = f"{score:.1f}"
     for label, text in lines.items():
-        stdout.print(f"{label:<14}{text}")
+        if text:
+            stdout.print(f"{label:<14}{text}")
 
 
 @app.command()
@@ -164,11 +198,13 @@ def convert(
     rows: Rows = None,
     env: Task = None,
     overwrite: Overwrite = False,
+    columns: Columns = None,
+    obs_keys: ObsKeys = None,
 ) -> None:
     """Write any dataset as a D4RL-layout file or as a Minari dataset."""
-    from o2o.data import lookup, sources, writers
+    from o2o.data import sources, writers
 
-    task, data = lookup.identify(dataset, source, rows, env)
+    task, data = _identify(dataset, source, rows, env, columns, obs_keys)
     writers.destination(target, overwrite)
     if data.source != "minari" or not writers.is_file_name(target):
         task, data = sources.settle(task, data)
@@ -178,6 +214,39 @@ def convert(
     origin = {"replica": f"a replica of {name}, not D4RL's data", "d4rl": f"D4RL's {name}-v2 (CC BY 4.0)"}
     description = f"Converted by o2o from {origin.get(kind, name)}, SHA-256 {sha256}."
     _write(recording, task, target, overwrite, {"source": kind, "description": description})
+
+
+def _identify(
+    dataset: str,
+    source: Source | None,
+    rows: int | None,
+    env: str | None,
+    columns: list[str] | None,
+    obs_keys: str | None,
+) -> tuple["EnvSettings", "DataSettings"]:
+    from o2o.data import lookup
+
+    task, data = lookup.identify(dataset, source, rows, env)
+    if obs_keys is not None:
+        task = task.model_copy(update={"obs_keys": _names(obs_keys, "--obs-keys")})
+    if columns:
+        if data.source != "file":
+            raise O2OError(f"--columns goes with a file, and {dataset} is none.")
+        pairs = [typed.partition("=") for typed in columns]
+        named = {field.strip(): _names(names, f"--columns {field}=") for field, _, names in pairs}
+        if len(named) < len(pairs):
+            raise O2OError("--columns names a field twice. List its names once, as in obs=x,y.")
+        data = data.model_copy(update={"columns": named})
+    return task, data
+
+
+def _names(typed: str, option: str) -> list[str]:
+    typed = typed.strip()
+    listed = typed[1:-1] if typed.startswith("[") and typed.endswith("]") else typed  # as Hydra takes a list
+    names = [name.strip() for name in listed.split(",")]
+    if not all(names):
+        raise O2OError(f"{option} needs names with commas between them, such as x,y.")
+    return names
 
 
 def _write(

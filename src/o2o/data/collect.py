@@ -33,7 +33,7 @@ def collect(
         terminals, timeouts = np.zeros((2, rows), bool)
 
         bar = bars.add_task("episodes" if episodes else "rows", total=episodes or rows)
-        state, _ = task.reset(seed=derive_seed(seed, "collect"))
+        state, _ = task.reset(seed=task.fit_seed(derive_seed(seed, "collect")))
         row = ended = 0
         while row < rows and ended != episodes:
             obs[row] = state
@@ -53,4 +53,12 @@ def collect(
                 ended += 1
             row += 1
             bars.update(bar, completed=ended if episodes else row)
-    return Recording(*(array[:row] for array in (obs, actions, rewards, next_obs, terminals, timeouts)))
+    return Recording(
+        obs[:row],
+        actions[:row],
+        rewards[:row],
+        next_obs[:row],
+        terminals[:row],
+        timeouts[:row],
+        obs_shapes=spaces.obs_shapes,
+    )

@@ -1,10 +1,11 @@
-"""Named arrays in HDF5 and NPZ files: judged by their headers first, then read as float32 or flags."""
+"""Named arrays in a file: judged by their headers first, then read as float32 or flags."""
 
+import importlib
 import math
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,7 +23,7 @@ _DAMAGE = (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZip
 
 
 @dataclass(frozen=True)
-class Column:
+class Array:
     """An array that has not been read yet. `key` is spelt as in the file."""
 
     key: str
@@ -30,7 +31,17 @@ class Column:
     dtype: np.dtype
     read: Callable[[], np.ndarray]
 
-    def __post_init__(self) -> None:
+    def column(self) -> "Column":
+        return Column(self.key, self.shape, self.dtype, self.read)
+
+
+class Column(Array):
+    """An array with a row of numbers for each step."""
+
+    def __init__(
+        self, key: str, shape: tuple[int, ...], dtype: np.dtype, read: Callable[[], np.ndarray]
+    ) -> None:
+        super().__init__(key, shape, dtype, read)
         if self.dtype.hasobject:
             raise O2OError(f"{self.key} holds pickled objects or ragged rows: save plain arrays of numbers.")
         if self.dtype.kind not in "biuf":
@@ -69,6 +80,54 @@ class Column:
         return flags
 
 
+@dataclass(frozen=True)
+class Contents:
+    """An open file. A key inside a group is named `group/key`.
+
+    `fetch(keys, marks)` gives the headers of `keys`, and touches no other. Those in `marks` may hold text.
+    """
+
+    format: str
+    keys: list[str]
+    fetch: Callable[[Collection[str], Collection[str]], dict[str, Array]]
+
+    @property
+    def is_table(self) -> bool:
+        return self.format not in ("HDF5", "NPZ")
+
+
+def side_by_side(columns: Sequence[Column]) -> Column:
+    """One column from several with the same rows."""
+    first = columns[0]
+    if len(columns) == 1:
+        return first
+    for column in columns:
+        if len(column) != len(first):
+            raise O2OError(f"{column.key} has {len(column)} rows, but {first.key} has {len(first)}.")
+    return _joined(columns, 1, (len(first), sum(column.width for column in columns)))
+
+
+def end_to_end(columns: Sequence[Column]) -> Column:
+    """One column from those of several episodes."""
+    first = columns[0]
+    for column in columns:
+        if column.width != first.width:
+            raise O2OError(f"{column.key} has the shape {column.shape}, but {first.key} has {first.shape}.")
+    return _joined(columns, 0, (sum(map(len, columns)), first.width))
+
+
+def _joined(columns: Sequence[Column], axis: int, shape: tuple[int, int]) -> Column:
+    def read() -> np.ndarray:
+        whole = np.empty(shape, np.float32)
+        sizes = [column.width if axis else len(column) for column in columns]
+        for column, part in zip(columns, np.split(whole, np.cumsum(sizes[:-1], dtype=int), axis), strict=True):
+            part[:] = column.numbers()
+        return whole
+
+    key = f"{columns[0].key} to {columns[-1].key}" if len(columns) > 1 else columns[0].key
+    return Column(key, shape, np.result_type(*{column.dtype for column in columns}), read)
+
+
 def check_size(shapes: Mapping[str, tuple[int, ...]]) -> None:
     total = 0
     for key, shape in shapes.items():
@@ -98,31 +157,6 @@ def reading(what: object) -> Iterator[None]:
         raise O2OError(f"Cannot use {what}: it is truncated or damaged ({error}).") from error
 
 
-@contextmanager
-def opened(path: Path) -> Iterator[dict[str, Callable[[], Column]]]:
-    """The file's top-level keys. Calling a value reads that key's header; other keys are never touched."""
-    with path.open("rb") as file:
-        start = file.read(4)
-    if not start:
-        raise O2OError("the file is empty.")
-    if start.startswith(b"PK"):
-        with zipfile.ZipFile(path) as archive:
-            names = archive.namelist()
-            if any(name.endswith(".pkl") for name in names):
-                raise O2OError(_PICKLED)
-            yield {name.removesuffix(".npy"): partial(_npz_column, archive, name) for name in names}
-    elif h5py.is_hdf5(path):
-        with h5py.File(path, "r") as group:
-            yield {key: partial(hdf5_column, group, key) for key in group}
-    elif start.startswith(b"\x80"):
-        raise O2OError(_PICKLED)
-    else:
-        raise O2OError("it is neither HDF5 nor NPZ. Save named arrays with numpy.savez or h5py.")
-
-
-_PICKLED = "it is a pickle, which can run code when it is opened. Save the arrays with numpy.savez instead."
-
-
 def hdf5_member(group: h5py.Group, key: str) -> Any:
     """`group[key]`, unless that would follow a link: one can lead to any file on this machine."""
     link = group.get(key, getlink=True)
@@ -135,20 +169,41 @@ def hdf5_member(group: h5py.Group, key: str) -> Any:
 
 
 def hdf5_column(group: h5py.Group, key: str) -> Column:
+    return hdf5_array(group, key).column()
+
+
+def hdf5_array(group: h5py.Group, key: str) -> Array:
     array = hdf5_member(group, key)
     name = array.name.lstrip("/")
     if not isinstance(array, h5py.Dataset):
-        raise O2OError(f"{name} is a group, as a Dict space is stored: only Box spaces are supported.")
+        raise O2OError(f"{name} is a group, where an array is needed.")
     if array.is_virtual or array.external:
         raise O2OError(f"{name} keeps its values in external files, which are not opened.")
+    dtype = np.dtype("S") if h5py.check_string_dtype(array.dtype) else array.dtype
 
     def read() -> np.ndarray:
+        array = group[key]  # opened again, since thousands of open arrays slow HDF5 down
         # HDF5 returns zeros for what a writer reserved and never filled. For flags, that can be meant.
         if array.ndim > 1 and array.shape[1] > 1 and not _all_written(array):
             raise O2OError(f"{name} declares {len(array):,} rows, but some or all were never written.")
-        return array[()]
+        if array.chunks:
+            _load_filters(array, name)
+        return np.asarray(array[()], dtype)
 
-    return Column(name, array.shape or (), array.dtype, read)
+    return Array(name, array.shape or (), dtype, read)
+
+
+def _load_filters(array: h5py.Dataset, name: str) -> None:
+    settings = array.id.get_create_plist()
+    for code, *_ in map(settings.get_filter, range(settings.get_nfilters())):
+        if not h5py.h5z.filter_avail(code):
+            with suppress(ImportError):
+                importlib.import_module("hdf5plugin")  # registers Zstandard, Blosc, LZ4 and others
+        if not h5py.h5z.filter_avail(code):
+            raise O2OError(
+                f"{name} is compressed with HDF5's filter {code}, which is not installed. "
+                "`pip install hdf5plugin` adds Zstandard, Blosc, LZ4 and others."
+            )
 
 
 def _all_written(array: h5py.Dataset) -> bool:
@@ -156,19 +211,3 @@ def _all_written(array: h5py.Dataset) -> bool:
         return array.id.get_storage_size() > 0
     needed = math.prod(-(-size // step) for size, step in zip(array.shape, array.chunks, strict=True))
     return array.id.get_num_chunks() >= needed
-
-
-def _npz_column(archive: zipfile.ZipFile, name: str) -> Column:
-    npy = np.lib.format
-    with archive.open(name) as file:
-        header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-        shape, _, dtype = header(file)
-    key = name.removesuffix(".npy")
-
-    def read() -> np.ndarray:
-        if archive.getinfo(name).file_size < math.prod(shape) * dtype.itemsize:
-            raise O2OError(f"{key} is truncated: it holds less than the shape {shape} that it declares.")
-        with archive.open(name) as file:
-            return npy.read_array(file, allow_pickle=False)
-
-    return Column(key, shape, dtype, read)

@@ -102,6 +102,7 @@ def to_dataset(recording: Recording, source: str, sha256: str) -> Dataset:
         sha256,
         dropped_rows=np.flatnonzero(~keep),
         ends=(ends | r.terminals | ~np.roll(keep, -1))[keep],
+        continues=r.continues,
         obs_shapes=r.obs_shapes,
         origin=r.origin,
     )

@@ -1,33 +1,25 @@
-"""D4RL's layout, in HDF5 or NPZ: one flat array for each key, under the names that people give them."""
+"""A data file as a recording: the one set of checks in which every layout ends."""
 
 import hashlib
 import io
 import zipfile
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import h5py
 import numpy as np
 
-from o2o.data.columns import Column, check_size, opened, reading
+from o2o.data import marks, resets
+from o2o.data.columns import Column, check_size, reading
 from o2o.data.episodes import Recording, at_limit, jumps
-from o2o.data.resets import goes_on_after_terminals
+from o2o.data.fields import FLAGS, MARKS, VECTORS, Hints, listing
+from o2o.data.formats import opened
+from o2o.data.layouts import Layout, layout_of
+from o2o.data.transitions import Origin
 from o2o.errors import O2OError
 from o2o.system.console import warn
 
-SPELLINGS = {
-    "observations": ("observations", "observation", "obs", "states", "state"),
-    "actions": ("actions", "action", "acts", "act"),
-    "rewards": ("rewards", "reward", "rews", "rew"),
-    "next_observations": ("next_observations", "next_observation", "next_obs", "next_states", "next_state"),
-    "terminals": ("terminals", "terminal", "terminations", "termination", "terminated", "terminateds"),
-    "timeouts": ("timeouts", "timeout", "truncations", "truncation", "truncated", "truncateds"),
-    "dones": ("dones", "done"),
-}
-_FLAGS = ("terminals", "timeouts", "dones")
-
-TimeLimit = Callable[[], int | None]  # asked only where a file leaves it open, as it may import a simulator
+_NO_HINTS = Hints()
 
 
 def sha256(*paths: Path) -> str:
@@ -44,17 +36,19 @@ def existing(path: str | Path) -> Path:
     with reading(found):
         is_folder, is_file = found.is_dir(), found.is_file()
     if is_folder:
-        raise O2OError(f"{found} is a folder. Name an HDF5 or NPZ file, or use data=minari with data.id.")
+        raise O2OError(
+            f"{found} is a folder. Name an HDF5, NPZ, CSV or Parquet file, or use data=minari with data.id."
+        )
     if not is_file:
         raise O2OError(f"There is no data file {found}.")
     return found
 
 
-def check_headers(path: Path) -> tuple[int, int, int]:
-    """Refuse a file that is not whole or not in this layout. Else, unread, its rows, obs_dim and act_dim."""
-    with reading(path), opened(path) as keys:
-        columns = _columns(keys)
-        return len(columns["observations"]), columns["observations"].width, columns["actions"].width
+def check_headers(path: Path, hints: Hints = _NO_HINTS) -> tuple[int, int, int]:
+    """Refuse a file that is not whole or in no known layout. Else, unread, its rows, obs_dim and act_dim."""
+    with reading(path), opened(path, hints.is_known, headers_only=True) as contents:
+        columns = _columns(path, layout_of(contents, hints))
+        return len(columns["rewards"]), columns["observations"].width, columns["actions"].width
 
 
 def is_replica(path: Path) -> bool:
@@ -63,6 +57,8 @@ def is_replica(path: Path) -> bool:
         if h5py.is_hdf5(path):
             with h5py.File(path, "r") as file:
                 return str(file.attrs.get("source")) == "replica"
+        if not zipfile.is_zipfile(path):
+            return False
         label = io.BytesIO()  # compared as bytes: a user's own `source` may be anything, of any size
         np.save(label, "replica")
         with zipfile.ZipFile(path) as archive:
@@ -72,89 +68,129 @@ def is_replica(path: Path) -> bool:
                 return stored.read(label.tell()) == label.getvalue()
 
 
-def read(path: Path, time_limit: TimeLimit = lambda: None, relabelled: bool = False) -> Recording:
-    with reading(path), opened(path) as keys:
-        columns = _columns(keys)
-        values = {name: column.numbers() for name, column in columns.items() if name not in _FLAGS}
-        flags = {name: column.flags() for name, column in columns.items() if name in _FLAGS}
-    obs, next_obs = values["observations"], values.get("next_observations")
-    terminals, timeouts = _stated_ends(path, flags, time_limit)
+def read(path: Path, hints: Hints = _NO_HINTS) -> Recording:
+    with reading(path), opened(path, hints.is_known) as contents:
+        layout = layout_of(contents, hints)
+        columns = _columns(path, layout)
+        values = {name: column.numbers() for name, column in columns.items()}
+        marked = marks.read(layout.arrays, len(columns["rewards"]), layout.stream_rows, hints.named())
+        if marked.bounds is None and not marked.flags:
+            raise O2OError(_unmarked(layout))
+        terminals, cuts = marks.stated_ends(marked, hints.time_limit, path.name, layout.continues)
+        obs, next_obs = values.pop("observations"), values.pop("next_observations", None)
+        if len(obs) > len(terminals):
+            obs, next_obs = _split_final_states(obs, columns, marked, terminals | cuts)
     if columns["actions"].dtype.kind != "f":
         warn(
             f"The actions of {path.name} are {columns['actions'].dtype}, as those of a Discrete space are. "
             "They are read as continuous values: o2o cannot learn to choose among discrete actions."
         )
+    actions, rewards, order = values.pop("actions"), values.pop("rewards")[:, 0], marked.order
+    if order is not None:
+        obs, actions, rewards = obs[order], actions[order], rewards[order]
+        next_obs = None if next_obs is None else next_obs[order]
+    elif layout.stream_rows:  # a message then names the step at which all the environments were
+        order = np.arange(len(obs)) % layout.stream_rows
+    keys = {name: found for name, found in layout.keys.items() if name not in marked.unused}
+    unread = (*layout.unread, *(key for name in marked.unused for key in layout.keys[name]))
+    origin = Origin(layout.name, keys, unread, order)
+    recording = Recording(
+        obs, actions, rewards, next_obs, terminals, cuts, obs_shapes=layout.obs_shapes, origin=origin
+    )
+    return _with_resets(recording, marked, layout.continues, hints, path.name)
 
-    if next_obs is not None and not timeouts.any():
+
+def _with_resets(r: Recording, marked: marks.Marks, continues: bool, hints: Hints, name: str) -> Recording:
+    """Settle where episodes end: by the marks, and where they leave it open, by the states or the task."""
+    stated = r.timeouts & ~r.terminals
+    cuts = r.timeouts | _unmarked_cuts(r, marked, hints, name) | marked.seams
+    r = replace(r, timeouts=cuts)
+    knows_cuts = marked.bounds is not None or "timeouts" in marked.flags or r.next_obs is not None
+    if continues:
+        return replace(r, continues=True)
+    if knows_cuts and resets.goes_on_after_terminals(r, hints.relabelled):
+        return replace(r, continues=True, relabelled=True)
+    r = replace(r, timeouts=cuts & ~r.terminals)
+    cleaned = r if marked.bounds is None else resets.without_final_state_rows(r, name)
+    if cleaned is r:
+        cleaned = resets.without_false_rows(r, marked.seams, name)
+    return resets.mark_crossings(r, stated, marked.seams, name) if cleaned is r else cleaned
+
+
+def _unmarked_cuts(r: Recording, marked: marks.Marks, hints: Hints, name: str) -> np.ndarray:
+    """[N] bool: the time limits that a file has no mark for."""
+    flags, none = marked.flags, np.zeros_like(r.terminals)
+    if marked.bounds is not None:
+        return none
+    if r.next_obs is not None and not (r.timeouts & ~r.terminals).any():
         # `d4rl.qlearning_dataset` leaves no flag at a time limit, but the states jump there.
-        timeouts = jumps(obs, next_obs) & ~terminals
-        if timeouts.sum() > len(obs) / 2:
-            warn(f"The rows of {path.name} do not follow one another, so its returns may mean little.")
-            timeouts[:] = False
-    elif next_obs is None and "timeouts" not in flags and len(flags) == 1:
-        ends, limit = terminals | timeouts, time_limit()
+        cuts = jumps(r.obs, r.next_obs)
+        if (cuts & ~r.terminals).sum() <= len(cuts) / 2:
+            return cuts
+        warn(f"The rows of {name} do not follow one another, so its returns may mean little.")
+    elif r.next_obs is None and "timeouts" not in flags and len(flags) == 1:
+        ends, limit = r.terminals | r.timeouts | marked.seams, hints.time_limit()
         if limit is None and "terminals" in flags:
             warn(
-                f"{path.name} has neither timeouts nor next_observations, so an episode that met a time "
+                f"{name} has neither timeouts nor next_observations, so an episode that met a time "
                 "limit runs on into the next. If there was a limit, give env.max_episode_steps."
             )
         elif limit and (cuts := at_limit(ends, limit) & ~ends).any():
-            warn(f"{path.name} has no timeouts: episodes are cut at the task's limit of {limit} steps.")
-            timeouts |= cuts
-    cut = np.flatnonzero(timeouts[:-1])
-    if next_obs is not None and len(cut) and (next_obs[cut] == obs[cut + 1]).all():
-        warn(
-            f"At each timeout of {path.name}, the stored successor is the next episode's first state. "
-            "If that is the state after a reset, leave next_observations out of the file."
-        )
-    recording = Recording(obs, values["actions"], values["rewards"][:, 0], next_obs, terminals, timeouts)
-    if "timeouts" in flags and goes_on_after_terminals(recording, relabelled):
-        return replace(recording, timeouts=timeouts | flags["timeouts"], continues=True, relabelled=True)
-    return recording
+            # `dones` mark every end, unless the states show resets that they missed.
+            if "dones" in flags and flags["dones"].any() and not resets.Steps(r).leap(np.flatnonzero(cuts)):
+                warn(
+                    f"{name} has episodes longer than the task's limit of {limit} steps. They are kept whole."
+                )
+                return none
+            warn(f"{name} has no timeouts: episodes are cut at the task's limit of {limit} steps.")
+            return cuts
+    return none
 
 
-def _stated_ends(path: Path, flags: dict[str, np.ndarray], time_limit: TimeLimit) -> tuple[np.ndarray, ...]:
-    """Terminals and timeouts. A row that is both is terminal."""
-    none = np.zeros_like(next(iter(flags.values())))
-    terminals, timeouts, dones = (flags.get(name, none) for name in _FLAGS)
-    if "terminals" not in flags and dones.any():
-        if "timeouts" not in flags:
-            limit = time_limit()
-            timeouts = dones & at_limit(dones, limit) if limit else none
-            but = f"except at the task's limit of {limit} steps" if limit else "even at a time limit"
-            warn(f"{path.name} has dones and no timeouts: each counts as a terminal state, {but}.")
-        # Gym's `done` is also set at a time limit. Where some timeout lacks it, it means terminal alone.
-        terminals = dones if (timeouts & ~dones).any() else dones & ~timeouts
-    return terminals, (timeouts | dones) & ~terminals
+def _split_final_states(
+    states: np.ndarray, columns: dict[str, Column], marked: marks.Marks, ends: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """States and successors, from one more state than steps in each episode, or in each environment's log."""
+    for last in (marked.bounds, ends | marked.seams, marked.seams):
+        if last is not None and marked.order is None and len(last) + last[:-1].sum() + 1 == len(states):
+            rows = np.arange(len(last)) + np.cumsum(last) - last
+            return states[rows], states[rows + 1]
+    raise O2OError(
+        f"{columns['actions'].key} has {len(ends)} rows, but {columns['observations'].key} has "
+        f"{len(states)}, which is not one more for each of its {ends[:-1].sum() + 1} episodes."
+    )
 
 
-def _columns(keys: dict[str, Callable[[], Column]]) -> dict[str, Column]:
-    columns = {}
-    for name, spellings in SPELLINGS.items():
-        found = [key for key in keys if key.strip().lower().replace("-", "_").replace(" ", "_") in spellings]
-        if len(found) > 1 and name not in found:
-            raise O2OError(
-                f"both {found[0]} and {found[1]} could be the {name}: rename the right one {name}."
-            )
-        if found:
-            columns[name] = keys[name if name in found else found[0]]()
-
-    has = f"Its keys are {', '.join(list(keys)[:12])}." if keys else "It is empty."
-    if "episode_0" in keys and not columns:
+def _columns(path: Path, layout: Layout) -> dict[str, Column]:
+    """The states, actions and rewards, once every header has been checked against the others."""
+    arrays = layout.arrays
+    if path.name == "main_data.hdf5" and layout.name == "a group for each episode":
         raise O2OError("it is part of a Minari dataset: use data=minari with data.id.")
-    for name in ("observations", "actions", "rewards"):
-        if name not in columns:
-            raise O2OError(f"it has no {name}. {has}")
-    if not columns.keys() & _FLAGS:
-        raise O2OError(f"it has no terminals, timeouts or dones to mark where episodes end. {has}")
+    if not arrays.keys() & {*FLAGS, *MARKS}:
+        raise O2OError(_unmarked(layout))
+    columns = {name: arrays[name].column() for name in (*VECTORS, "rewards", *FLAGS) if name in arrays}
+    check_size({array.key: array.shape for array in arrays.values() if array.shape})
 
-    check_size({column.key: column.shape for column in columns.values()})
-    obs = columns["observations"]
+    obs, rewards = columns["observations"], columns["rewards"]
+    steps = len(rewards)
+    has_final_states = (
+        "next_observations" not in columns and len(columns["actions"]) == steps < len(obs) <= 2 * steps
+    )
+    leader = rewards if has_final_states else obs
     for name, column in columns.items():
-        if len(column) != len(obs):
-            raise O2OError(f"{column.key} has {len(column)} rows, but {obs.key} has {len(obs)}.")
-        if name in ("rewards", *_FLAGS) and column.width != 1:
+        is_by_episode = name in FLAGS and len(column) < steps and arrays.keys() & set(MARKS)
+        if column is not obs and len(column) != len(leader) and not is_by_episode:
+            raise O2OError(f"{column.key} has {len(column)} rows, but {leader.key} has {len(leader)}.")
+        if name in ("rewards", *FLAGS) and column.width != 1:
             raise O2OError(f"{column.key} has the shape {column.shape}: it needs one value in each row.")
         if name == "next_observations" and column.width != obs.width:
             raise O2OError(f"{column.key} has the shape {column.shape}, but {obs.key} has {obs.shape}.")
-    return columns
+    return {name: column for name, column in columns.items() if name not in FLAGS}
+
+
+def _unmarked(layout: Layout) -> str:
+    keys = [*(key for found in layout.keys.values() for key in found), *layout.unread]
+    return (
+        f"it has no terminals, timeouts or dones, and nothing else that marks episodes. {listing(keys)} "
+        "Name such a key with data.columns.dones or data.columns.episodes."
+    )

@@ -113,20 +113,40 @@ def without_false_rows(r: Recording, seams: np.ndarray, name: str) -> Recording:
     return replace(r, origin=replace(r.origin, reset_rows=len(false)))
 
 
-def mark_crossings(r: Recording, seams: np.ndarray, name: str) -> Recording:
-    """Mark the timeouts whose stored successor is the next episode's first state, and not the final one."""
+def mark_crossings(r: Recording, cuts: np.ndarray, seams: np.ndarray, name: str) -> Recording:
+    """Mark the `cuts` whose stored successor is the next episode's first state, and not the final one."""
     if r.next_obs is None:
         return r
-    cuts = np.flatnonzero(r.timeouts & ~r.terminals & ~seams)
-    rows = _chained(r, cuts)
+    rows = _chained(r, np.flatnonzero(cuts & ~seams))
     rows = rows[(r.next_obs[rows] != r.obs[rows]).any(1)]
     if not len(rows) or Steps(r).flow(rows):
         return r
-    crossing = r.without_successor.copy()
-    crossing[rows] = True
-    crossing[-1] |= r.timeouts[-1] & ~r.terminals[-1]  # logged the same way, with no later row to show it
+    crossing = cuts & seams  # logged the same way, with no later row to show it
+    crossing[rows], crossing[-1] = True, cuts[-1]
     warn(
         f"At the timeouts of {name}, the stored successor is the next episode's first state. "
         "Those rows cross a reset, and are dropped."
     )
     return replace(r, crossing=crossing)
+
+
+def without_final_state_rows(r: Recording, name: str) -> Recording:
+    """RLDS gives each episode's final state a row of its own, with the flags and zeros for the rest."""
+    ends = r.ends
+    last, first = np.flatnonzero(ends), np.flatnonzero(np.roll(ends, 1))
+    if r.next_obs is not None or (first == last).any():
+        return r
+
+    def are_blank(rows: np.ndarray) -> bool:
+        return not (r.actions[rows].any() or r.rewards[rows].any())
+
+    if are_blank(last) and r.actions[last - 1].any():
+        say(f"The last row of each episode of {name} has no action, so it is read as the final state.")
+        terminals, timeouts, next_obs = (np.roll(each, -1, 0) for each in (r.terminals, r.timeouts, r.obs))
+        return replace(r, terminals=terminals, timeouts=timeouts, next_obs=next_obs).select(~ends)
+    if are_blank(first) and r.actions[first + 1].any():
+        warn(
+            f"The first row of each episode of {name} has no action and no reward. If a row holds those that "
+            "led to its state, as dm_env's logs do, move both up by one row."
+        )
+    return r

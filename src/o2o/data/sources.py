@@ -14,8 +14,10 @@ from o2o.config import DataSettings, EnvSettings, RunSettings
 from o2o.data import d4rl, files, minari_sets, replica
 from o2o.data.download import Unavailable
 from o2o.data.episodes import Recording, to_dataset
+from o2o.data.fields import Hints
 from o2o.data.fitting import fit
 from o2o.data.transitions import Dataset
+from o2o.envs.make import spaces_of
 from o2o.errors import O2OError
 from o2o.system.console import say, stderr, warn
 from o2o.system.files import network_forbidden
@@ -42,7 +44,7 @@ def settle(
     if data.source == "auto":
         data = _real_or_replica(_d4rl_name(env, data), fetch)
     elif data.source == "file":
-        data = DataSettings(source="file", path=str(files.existing(str(data.path))))
+        data = data.model_copy(update={"path": str(files.existing(str(data.path)))})
     elif data.source == "minari":
         if fetch:
             minari_sets.fetch(str(data.id))
@@ -98,11 +100,11 @@ def read(env: EnvSettings, data: DataSettings) -> tuple[Recording, str]:
         if is_replica(data):
             warn(f"{data.id} is a replica, not D4RL's data.")
         return recording, sha256
-    path = _path(env, data)
+    path, hints = _path(env, data), _hints(env, data)
     with ThreadPoolExecutor(1) as pool:  # hashing releases the interpreter's lock
-        files.check_headers(path)
+        files.check_headers(path, hints)
         hashing = pool.submit(files.sha256, path)
-        recording = files.read(path, lambda: time_limit(env), _is_antmaze(env))
+        recording = files.read(path, hints)
     if data.source != "replica" and files.is_replica(path):
         if data.source == "d4rl":
             raise O2OError(f"{path} is a replica under the name of D4RL's file. Move it away.")
@@ -116,7 +118,7 @@ def table_bytes(env: EnvSettings, data: DataSettings) -> int:
     """The size of a settled source's transitions in float32. No row is read, and nothing is downloaded."""
     name = d4rl.plain_name(env.name)
     if data.source == "file":
-        rows, obs_dim, act_dim = files.check_headers(Path(str(data.path)))
+        rows, obs_dim, act_dim = files.check_headers(Path(str(data.path)), _hints(env, data))
     elif data.source == "minari" and minari_sets.is_local(str(data.id)):
         rows, obs_dim, act_dim = minari_sets.shape(str(data.id), env.obs_keys)
     elif data.source in ("d4rl", "replica"):
@@ -154,9 +156,14 @@ def time_limit(env: EnvSettings) -> int | None:
         raise O2OError(f"Cannot find the time limit of env.id={env.id}: {error}") from error
 
 
-def _is_antmaze(env: EnvSettings) -> bool:
-    """Whether the task is one of D4RL's mazes, whose files got their terminals after they were recorded."""
-    return "o2o/AntMaze-" in (env.id or "") or d4rl.plain_name(env.name).startswith("antmaze-")
+def _hints(env: EnvSettings, data: DataSettings) -> Hints:
+    return Hints(
+        columns=data.columns or {},
+        obs_keys=env.obs_keys,
+        task_keys=cache(lambda: list(spaces_of(env).obs_shapes or ()) if env.id else None),
+        time_limit=lambda: time_limit(env),
+        relabelled="o2o/AntMaze-" in (env.id or "") or d4rl.plain_name(env.name).startswith("antmaze-"),
+    )
 
 
 def _path(env: EnvSettings, data: DataSettings) -> Path:

@@ -1,9 +1,11 @@
 """Writing a recording as a D4RL-layout file or as a Minari dataset, whole or not at all."""
 
 import dataclasses
+import math
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ from o2o.data import minari_sets
 from o2o.data.episodes import Recording, jumps
 from o2o.data.fitting import spaces_for
 from o2o.envs.make import make, spaces_of
-from o2o.envs.spaces import Spaces
+from o2o.envs.spaces import ObsShapes, Spaces
 from o2o.errors import O2OError
 from o2o.system.console import warn
 from o2o.system.files import atomic, writing
@@ -35,7 +37,7 @@ def destination(target: str, overwrite: bool) -> Path:
         path = Path(target).expanduser()
         replaceable = path.is_file()
     elif minari_sets.ID.fullmatch(target):
-        path, replaceable = minari_sets.folder(target), minari_sets.is_local(target)
+        path, replaceable = minari_sets.folder(target), (minari_sets.folder(target) / "data").is_dir()
     else:
         raise O2OError(
             f"{target} should end in {', '.join(SUFFIXES)}, or be a Minari id such as mine/walk-v0."
@@ -52,7 +54,9 @@ def write(
 ) -> tuple[Path, int]:
     """Check the rows against `env` and write them. Returns the place and the number of rows written."""
     r, path = recording, destination(target, overwrite)
-    spaces = spaces_for(r.obs, r.actions, env, spaces_of(env) if env.id else None)
+    if r.crossing is not None:  # a successor that is known to be wrong is not passed on
+        r = dataclasses.replace(r, timeouts=r.timeouts | np.roll(r.crossing, -1)).select(~r.crossing)
+    spaces = spaces_for(r.obs, r.actions, env, spaces_of(env) if env.id else None, obs_shapes=r.obs_shapes)
     if is_file_name(target):
         return path, _write_file(r, path, labels)
     return path, _write_minari(r, target, env, spaces, labels)
@@ -60,10 +64,13 @@ def write(
 
 def _write_file(recording: Recording, path: Path, labels: dict[str, Any]) -> int:
     r = recording
-    arrays: dict[str, Any] = {"observations": r.obs, "actions": r.actions, "rewards": r.rewards}
+    arrays: dict[str, Any] = {"actions": r.actions, "rewards": r.rewards}
     arrays |= {"terminals": r.terminals, "timeouts": r.timeouts}
-    if r.next_obs is not None:
-        arrays["next_observations"] = r.next_obs
+    for key, states in (("observations", r.obs), ("next_observations", r.next_obs)):
+        if states is not None and r.obs_shapes:
+            arrays |= {f"{key}/{name}": part for name, part in _parts(states, r.obs_shapes).items()}
+        elif states is not None:
+            arrays[key] = states
     # Through a Python file, a full disk is a plain OSError.
     with atomic(path) as scratch, scratch.open("w+b") as stream:
         if path.suffix.lower() == ".npz":
@@ -73,6 +80,27 @@ def _write_file(recording: Recording, path: Path, labels: dict[str, Any]) -> int
                 file.attrs.update(labels)
                 file.update(arrays)
     return len(r.obs)
+
+
+def _parts(states: np.ndarray, shapes: ObsShapes) -> dict[str, np.ndarray]:
+    """Flat states as the parts of the dictionaries that they came from."""
+    stops = np.cumsum([math.prod(shape) for shape in shapes.values()])
+    parts = zip(shapes.items(), np.split(states, stops[:-1], axis=1), strict=True)
+    return {name: part.reshape(len(states), *shape) for (name, shape), part in parts}
+
+
+def _nested(parts: dict[str, Any]) -> dict[str, Any]:
+    whole: dict[str, Any] = {}
+    for name, part in parts.items():
+        *outer, inner = name.split("/")
+        reduce(lambda group, key: group.setdefault(key, {}), outer, whole)[inner] = part
+    return whole
+
+
+def _space(shape: tuple[int, ...] | dict[str, Any]) -> gymnasium.Space:
+    if isinstance(shape, dict):
+        return gymnasium.spaces.Dict({name: _space(inner) for name, inner in shape.items()})
+    return gymnasium.spaces.Box(-np.inf, np.inf, shape, np.float32)
 
 
 def _write_minari(
@@ -93,7 +121,7 @@ def _write_minari(
         with tempfile.TemporaryDirectory(prefix=".", dir=minari_sets.root()) as scratch:
             new = Path(scratch, "new")
             new.mkdir()
-            states = gymnasium.spaces.Box(-np.inf, np.inf, (spaces.obs_dim,), np.float32)
+            states = _space(_nested(recording.obs_shapes) if recording.obs_shapes else (spaces.obs_dim,))
             storage = MinariStorage.new(
                 new / "data", states, gymnasium.spaces.Box(spaces.low, spaces.high), spec
             )
@@ -137,8 +165,9 @@ def _episodes(r: Recording) -> Iterator[dict[str, Any]]:
         final = (r.obs if r.next_obs is None else r.next_obs)[stop - 1]
         rows = slice(start, stop - (r.next_obs is None and not terminal))
         if (steps := rows.stop - rows.start) > 0:
+            states = np.vstack([r.obs[rows], final])
             yield {
-                "observations": np.vstack([r.obs[rows], final]),
+                "observations": _nested(_parts(states, r.obs_shapes)) if r.obs_shapes else states,
                 "actions": r.actions[rows],
                 "rewards": r.rewards[rows],
                 "terminations": r.terminals[rows],

@@ -1,0 +1,222 @@
+"""Which keys of a file hold which field of a transition, under the names that people give them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cache
+from itertools import pairwise
+
+from o2o.envs.spaces import obs_parts
+from o2o.errors import O2OError
+
+# Letter case, a plural s and the separators between words do not matter. Spellings after a bar are
+# considered only where none before it is found.
+_SPELLINGS = {
+    "next_observations": "next_observation next_obs next_state | obs_next observation_next state_next new_obs "
+    "new_state",
+    "observations": "observation obs state",
+    "actions": "action act",
+    "rewards": "reward rew | next_reward",
+    "terminals": "terminal termination terminated | is_terminal is_terminated",
+    "timeouts": "timeout truncation truncated | is_truncated is_timeout timelimit_truncated",
+    "dones": "done | is_done next_done",
+    "ends": "episode_terminal | episode_end | end_of_episode | episode_done | dones_float | is_last | last | end",
+    "starts": "episode_start | is_first | is_start | new_episode | first | start",
+    "lengths": "episode_length | episode_len | ep_length | ep_len | traj_length | traj_len | trajectory_length "
+    "| path_length | length",
+    "episodes": "episode | episode_id | episode_index | episode_idx | episode_number | episode_num | episode_no "
+    "| ep | ep_id | eps_id | ep_idx | trajectory | trajectory_id | traj | traj_id | traj_idx | rollout_id",
+    "steps": "episode_step | step_in_episode | step | timestep | step_id | step_index | step_idx | frame_index "
+    "| t",
+    "step_types": "step_type",
+    "envs": "env_id | env_index | env_idx | env | worker_id | worker",
+    "masks": "mask | not_done | not_terminal | nonterminal | discount",
+}
+VECTORS = ("observations", "actions", "next_observations")
+FLAGS = ("terminals", "timeouts", "dones")
+MARKS = ("ends", "starts", "lengths", "episodes", "steps", "step_types", "envs", "masks")
+
+# For each part of a dictionary, its keys in order. Anything but a dictionary has the one part "".
+Parts = dict[str, list[str]]
+
+_NUMBERED = re.compile(r"[-_ .]?[\[(]?(\d+)[\])]?")
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user and the task say about a file. The callables may need a simulator, so are asked last."""
+
+    columns: Mapping[str, str | list[str]] = field(default_factory=dict)
+    obs_keys: Sequence[str] | None = None
+    task_keys: Callable[[], Sequence[str] | None] = lambda: None  # of the task's dictionary observations
+    time_limit: Callable[[], int | None] = lambda: None
+    relabelled: bool = False  # the task's files go on after a terminal, as AntMaze's do
+
+    def named(self) -> dict[str, list[str]]:
+        found = {}
+        for typed, names in self.columns.items():
+            name = next((name for name in _SPELLINGS if _is_spelling(typed, name)), None)
+            if name is None or name in found or not names:
+                problem = "is no field" if name is None else "needs one list of names"
+                raise O2OError(f"data.columns.{typed} {problem}. The fields are {', '.join(_SPELLINGS)}.")
+            found[name] = [names] if isinstance(names, str) else list(names)
+        return found
+
+    def is_known(self, key: str) -> bool:
+        """Whether a cell of a table's header could name a field."""
+        named = (name for names in self.columns.values() for name in ([names] if isinstance(names, str) else names))
+        return bool(_any_spelling().fullmatch(key)) or any(_is_named(key, name) for name in named)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[-_ .]", "", name.strip().lower()).removesuffix("s")
+
+
+def _tiers(name: str) -> list[list[str]]:
+    return [tier.split() for tier in _SPELLINGS[name].split("|")]
+
+
+def _is_spelling(typed: str, name: str) -> bool:
+    return _plain(typed) in map(_plain, [name, *_SPELLINGS[name].replace("|", " ").split()])
+
+
+def _is_named(key: str, name: str) -> bool:
+    return key.strip().lower() == name.strip().lower() or fnmatchcase(key, name)
+
+
+def _pattern(stem: str) -> str:
+    return "[-_ .]?".join(map(re.escape, stem.split("_"))) + "s?"
+
+
+@cache
+def _any_spelling() -> re.Pattern[str]:
+    stems = "|".join(_pattern(stem) for text in _SPELLINGS.values() for stem in text.replace("|", " ").split())
+    return re.compile(rf"({stems})([-_ .\[(]?\d+[\])]?|[_./]\w+)?", re.IGNORECASE)
+
+
+def match(keys: Sequence[str], hints: Hints, is_table: bool, preset: Mapping[str, str]) -> dict[str, Parts]:
+    """Each field's keys. The user's names come first, then a layout's `preset`, then the usual spellings."""
+    named = {name: [key] for name, key in preset.items()} | hints.named()
+    matcher = _Matcher(list(dict.fromkeys(keys)), hints, is_table)
+    found = {name: matcher.named(name, names) for name, names in named.items()}
+    for name in _SPELLINGS:
+        taken = {key for parts in found.values() for part in parts.values() for key in part}
+        matcher.keys = [key for key in matcher.keys if key not in taken]
+        if name not in found and (parts := matcher.spelt(name)):
+            found[name] = parts
+
+    for name in ("observations", "actions", "rewards"):
+        if name not in found:
+            raise O2OError(f"it has no {name}. {listing(keys)} Name the right ones with data.columns.{name}.")
+    for name in ("observations", "next_observations", "actions"):
+        if name in found and "" not in found[name]:
+            found[name] = obs_parts(found[name], None if name == "actions" else hints.obs_keys)
+    if "next_observations" in found:
+        found["next_observations"] = _in_order_of(found["next_observations"], found["observations"])
+    return found
+
+
+def listing(keys: Sequence[str]) -> str:
+    return f"Its keys are {shortened(keys)}." if keys else "It is empty."
+
+
+def shortened(keys: Sequence[str], most: int = 24) -> str:
+    return ", ".join(keys[:most]) + (f" and {len(keys) - most:,} more" if len(keys) > most else "")
+
+
+class _Matcher:
+    def __init__(self, keys: list[str], hints: Hints, is_table: bool) -> None:
+        self.keys, self.hints, self.is_table = keys, hints, is_table
+
+    def named(self, name: str, names: list[str]) -> Parts:
+        """Each of `names` is a key, a pattern such as `q_*`, or what several keys begin with."""
+        found = []
+        for typed in names:
+            keys = [typed] if typed in self.keys else [key for key in self.keys if _is_named(key, typed)]
+            if len({_NUMBERED.sub("", key) for key in keys}) == 1:
+                keys.sort(key=lambda key: [int(number) for number in re.findall(r"\d+", key)])
+            forms = [{"": keys}] if keys else [*self._whole(typed), *self._numbered(typed), *self._worded(typed)]
+            if not forms:
+                raise O2OError(f"it has no {typed}, which data.columns names as the {name}. {listing(self.keys)}")
+            found.append(forms[0])
+        if len(found) == 1:
+            return found[0]
+        return {"": [key for parts in found for part in parts.values() for key in part]}
+
+    def spelt(self, name: str) -> Parts | None:
+        # In a table, `state` beside `obs_0` is as doubtful as beside `obs`.
+        ways = [[self._whole, self._numbered]] if self.is_table else [[self._whole], [self._numbered]]
+        for forms in [*ways, [self._worded]] if name in VECTORS else [[self._whole]]:
+            for tier in _tiers(name):
+                found = [parts for stem in tier for form in forms for parts in form(stem)]
+                found = [parts for parts in found if name in VECTORS or "" in parts]
+                firsts = [next(iter(parts.values()))[0].partition("/")[0] for parts in found]
+                if name in firsts:
+                    return found[firsts.index(name)]
+                if len(found) > 1 and name not in MARKS:
+                    raise O2OError(
+                        f"both {firsts[0]} and {firsts[1]} could be the {name}: "
+                        f"name the right one with data.columns.{name}."
+                    )
+                if found:
+                    return found[0]
+        return None
+
+    def _after(self, stem: str, rest: str) -> dict[str, re.Match[str]]:
+        pattern = re.compile(rf"(?P<stem>{_pattern(stem)}){rest}", re.IGNORECASE)
+        return {key: found for key in self.keys if (found := pattern.fullmatch(key.strip()))}
+
+    def _whole(self, stem: str) -> list[Parts]:
+        """`obs`, or a dictionary: `obs/goal` or `obs.goal`."""
+        inner: dict[str, dict[str, str]] = defaultdict(dict)
+        for key, found in self._after(stem, r"(?:/|\.(?=\D))(.+)").items():
+            inner[found["stem"]][key] = found[2]
+        return [*({"": [key]} for key in self._after(stem, "")), *map(self._dictionary, inner.values())]
+
+    def _numbered(self, stem: str) -> list[Parts]:
+        """`obs_0`, `obs1` or `obs[2]`."""
+        numbers = {key: int(found[2]) for key, found in self._after(stem, _NUMBERED.pattern).items()}
+        return [{"": _by_number(numbers)}] if numbers else []
+
+    def _worded(self, stem: str) -> list[Parts]:
+        """A table's `obs_x` and `obs_speed`: in the table's order, unless the task has such a dictionary."""
+        words = {key: found[2] for key, found in self._after(stem, "[-_ ](.+)").items()}
+        if not (words and self.is_table):
+            return []
+        parts = self._dictionary(words)
+        wanted = None if _plain(stem) in ("action", "act") else self.hints.obs_keys or self.hints.task_keys()
+        return [parts if wanted else {"": list(words)}]
+
+    def _dictionary(self, names: dict[str, str]) -> Parts:
+        if not self.is_table:
+            return {name: [key] for key, name in names.items()}
+        numbers: dict[str, dict[str, int]] = defaultdict(dict)
+        for key, name in names.items():  # a table spreads a part over `goal_0`, `goal_1`, ...
+            found = re.fullmatch(r"(.+?)[-_ .\[](\d+)\]?", name)
+            numbers[(found[1] if found else name).replace(".", "/")][key] = int(found[2]) if found else 0
+        return {name: _by_number(keys) for name, keys in numbers.items()}
+
+
+def _by_number(numbers: dict[str, int]) -> list[str]:
+    keys = sorted(numbers, key=numbers.__getitem__)
+    for before, after in pairwise(keys):
+        if numbers[after] != numbers[before] + 1:
+            raise O2OError(
+                f"{before} is followed by {after}, so a column is missing or repeated. "
+                "If that is meant, list the columns in data.columns."
+            )
+    return keys
+
+
+def _in_order_of(following: Parts, states: Parts) -> Parts:
+    """The successor's keys, with `next_obs_x` in the place of `obs_x` wherever the table has put it."""
+    if "" in following and "" in states:
+        stems = re.compile("next|new|observations?|obs|states?|[-_ .]")
+        endings = [[stems.sub("", key.lower()) for key in parts[""]] for parts in (following, states)]
+        if sorted(endings[0]) == sorted(set(endings[1])):
+            return {"": [following[""][endings[0].index(ending)] for ending in endings[1]]}
+    elif "" not in following and "" not in states and list(following) != list(states):
+        raise O2OError(f"its observations have {', '.join(states)}, but their successors {', '.join(following)}.")
+    return following

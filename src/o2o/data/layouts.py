@@ -1,0 +1,144 @@
+"""How each tool arranges its arrays in a file. Every layout ends as one array for each field."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from o2o.data.columns import Array, Column, Contents, end_to_end, side_by_side
+from o2o.data.fields import FLAGS, MARKS, Hints, Parts, match
+from o2o.envs.spaces import ObsShapes
+from o2o.errors import O2OError
+
+Episodes = list[dict[str, str]]  # for each episode, the file's key behind each of its names
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    arrays: dict[str, Array]  # by field, all episodes together
+    keys: dict[str, list[str]]  # by field, as the file spells them
+    unread: list[str]
+    obs_shapes: ObsShapes | None
+    stream_rows: int | None = None  # each environment's rows, where several were logged side by side
+    continues: bool = False  # an episode may go on after `dones`
+
+
+def layout_of(contents: Contents, hints: Hints) -> Layout:
+    keys = set(contents.keys)
+    if contents.is_table:
+        return _flat(f"{contents.format} table", contents, hints)
+    if "num_episodes" in keys and keys & {"observations_0", "observations_0_0"}:
+        # `rewards_7` is episode 7's, and `observations_7_1` the second part of its tuple of observations.
+        episodes = _episodes(contents, r"(?P<name>[a-z]+)_(?P<episode>\d+)(?P<part>_\d+)?")
+        return _by_episode("d3rlpy 2", contents, hints, episodes)
+    if episodes := _episodes(contents, r"data/demo_(?P<episode>\d+)/(?P<name>.+)"):
+        # `states` is the simulator's own, and `dones` is set on every row at which the task is solved.
+        has_obs = any(name.partition("/")[0] == "obs" for name in episodes[0])
+        preset = {"observations": "obs"} if has_obs else {}
+        return replace(_by_episode("robomimic", contents, hints, episodes, preset), continues=True)
+    episodes = _episodes(contents, r"(?P<group>(?:[^/]+/)?[^/\d]*)(?P<episode>\d+)/(?P<name>.+)")
+    if (
+        episodes
+        and any(map(hints.is_known, episodes[0]))
+        and not any(re.match("(?i) *rew", key) for key in keys)
+    ):
+        return _by_episode("a group for each episode", contents, hints, episodes)
+    if keys >= {"obs", "acts", "indices", "terminal"}:
+        # `terminal` has one value for each episode, and is set at a time limit too.
+        return _flat("imitation", contents, hints, {"starts": "indices", "dones": "terminal"})
+    if "episode_terminals" in keys:
+        return _flat("d3rlpy 1", contents, hints)
+    return _flat("stable-baselines" if keys >= {"obs", "episode_starts"} else "D4RL", contents, hints)
+
+
+def _flat(name: str, contents: Contents, hints: Hints, preset: Mapping[str, str] | None = None) -> Layout:
+    """One array, or one column of a table, for each key."""
+    fields = match(contents.keys, hints, contents.is_table, preset or {})
+    keys = _keys(fields)
+    marks = {key for field in MARKS for key in keys.get(field, ())}
+    arrays = contents.fetch([key for found in keys.values() for key in found], marks)
+
+    stream_rows, steps = None, arrays[keys["rewards"][0]].shape[:2]
+    needed = [key for field in keys if field not in MARKS for key in keys[field]]
+    if len(steps) == 2 and steps[1] > 1 and all(arrays[key].shape[1:2] == steps[1:] for key in needed):
+        name, stream_rows = f"{name}, {steps[1]} environments side by side", steps[0]
+        arrays = {key: _one_after_another(array, steps[1]) for key, array in arrays.items()}
+    unread = [key for key in contents.keys if key not in arrays]
+    shapes = _shapes(fields["observations"], arrays, contents.is_table)
+    return Layout(name, _joined(keys, arrays), keys, unread, shapes, stream_rows)
+
+
+def _one_after_another(array: Array, envs: int) -> Array:
+    """From a vector environment's [steps, envs, ...] to [envs · steps, ...]."""
+    if array.shape[1:2] != (envs,):
+        return array
+    shape = (array.shape[0] * envs, *array.shape[2:])
+    return Array(array.key, shape, array.dtype, lambda: array.read().swapaxes(0, 1).reshape(shape))
+
+
+def _episodes(contents: Contents, pattern: str) -> Episodes:
+    """The keys that fit `pattern`, by the number of their episode."""
+    episodes: dict[tuple[str, int], dict[str, str]] = defaultdict(dict)
+    for found in filter(None, map(re.compile(pattern).fullmatch, contents.keys)):
+        said = found.groupdict(default="")
+        episodes[said.get("group", ""), int(said["episode"])][said["name"] + said.get("part", "")] = found[0]
+    return [episodes[number] for number in sorted(episodes)]
+
+
+def _by_episode(
+    name: str, contents: Contents, hints: Hints, episodes: Episodes, preset: Mapping[str, str] | None = None
+) -> Layout:
+    """Arrays for each episode. A flag may be a single value, which is then the last row's."""
+    fields = match(list(episodes[0]), hints, False, preset or {})
+    keys = {field: found for field, found in _keys(fields).items() if field not in MARKS}
+    names = [name for found in keys.values() for name in found]
+    columns: dict[str, list[Column]] = defaultdict(list)
+    for episode in episodes:
+        if missing := [name for name in names if name not in episode]:
+            raise O2OError(f"the episode of {next(iter(episode.values()))} has no {missing[0]}.")
+        stored = contents.fetch([episode[name] for name in names], ())
+        arrays = {name: stored[episode[name]] for name in names}
+        joined = _joined(keys, arrays)
+        rewards = joined["rewards"].column()
+        if episode is episodes[0]:
+            has_final_states = len(joined["observations"].column()) > len(rewards)
+        for field, array in joined.items():
+            is_single = field in FLAGS and array.shape in ((), (1,))
+            column = _on_last_row(array, len(rewards)) if is_single else array.column()
+            if len(column) != len(rewards) + (field == "observations" and has_final_states):
+                raise O2OError(f"{column.key} has {len(column)} rows, but {rewards.key} has {len(rewards)}.")
+            columns[field].append(column)
+
+    lengths = np.array([len(column) for column in columns["rewards"]])
+    whole: dict[str, Array] = {field: end_to_end(found) for field, found in columns.items()}
+    whole["lengths"] = Array("its episodes' lengths", lengths.shape, lengths.dtype, lambda: lengths)
+    inside = {key for episode in episodes for key in episode.values()}
+    unread = [name for name in episodes[0] if name not in names]
+    unread += [key for key in contents.keys if key not in inside]
+    return Layout(name, whole, keys, unread, _shapes(fields["observations"], arrays, False))
+
+
+def _on_last_row(flag: Array, rows: int) -> Column:
+    return Column(flag.key, (rows,), flag.dtype, lambda: np.r_[np.zeros(rows - 1), flag.read().ravel()])
+
+
+def _keys(fields: dict[str, Parts]) -> dict[str, list[str]]:
+    return {field: [key for part in parts.values() for key in part] for field, parts in fields.items()}
+
+
+def _joined(keys: dict[str, list[str]], arrays: dict[str, Array]) -> dict[str, Array]:
+    return {
+        field: side_by_side([arrays[key].column() for key in found]) if len(found) > 1 else arrays[found[0]]
+        for field, found in keys.items()
+    }
+
+
+def _shapes(parts: Parts, arrays: dict[str, Array], is_table: bool) -> ObsShapes | None:
+    def shape(keys: list[str]) -> tuple[int, ...]:
+        is_spread = is_table and keys[0].rstrip("]")[-1].isdigit()  # over `goal_0`, `goal_1`, ...
+        return (sum(arrays[key].column().width for key in keys),) if is_spread else arrays[keys[0]].shape[1:]
+
+    return None if "" in parts else {name: shape(keys) for name, keys in parts.items()}

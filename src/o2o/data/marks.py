@@ -1,0 +1,136 @@
+"""From the many ways in which a log marks its episodes, to terminals and cuts."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from o2o.data import row_order
+from o2o.data.columns import Array
+from o2o.data.episodes import at_limit
+from o2o.data.fields import FLAGS, MARKS
+from o2o.data.mark_readers import FIRST, LAST, READERS
+from o2o.errors import O2OError
+from o2o.system.console import warn
+
+_LOOSE = ("steps", "envs", "masks")  # names that often mean something else
+
+
+@dataclass
+class Marks:
+    """What a file says of its episodes, with its rows in the order of `order`."""
+
+    flags: dict[str, np.ndarray]  # terminals, timeouts and dones, where the file has them
+    bounds: np.ndarray | None  # [N] bool: each episode's last row, from marks that do not say why it ended
+    seams: np.ndarray  # [N] bool: another environment's log follows, or rows are missing
+    order: np.ndarray | None  # [N]: the file's rows, if episodes were interleaved
+    unused: list[str]  # fields whose keys turned out to mean something else
+
+
+def read(arrays: dict[str, Array], rows: int, stream_rows: int | None, required: Collection[str]) -> Marks:
+    """A mark that makes no sense is passed over, unless it is `required` or nothing else marks episodes."""
+    found, errors = {}, {}
+    for name in MARKS:
+        try:
+            if name in arrays:
+                found[name] = READERS[name](arrays[name], rows)
+        except O2OError as error:
+            errors[name] = error
+
+    has_flags = any(arrays[name].shape[0] == rows for name in FLAGS if name in arrays)
+    for name, problem in errors.items():
+        if name in required or not (has_flags or found.keys() - {"envs", "steps"} or name in _LOOSE):
+            raise problem
+        if name not in _LOOSE:
+            warn(f"{problem} It is left unread.")
+
+    order = row_order.order(found.get("envs"), found.get("episodes"), found.get("steps"))
+    if order is not None:
+        found = {name: values[order] for name, values in found.items()}
+    seams = row_order.changes(found["envs"]) if "envs" in found else np.zeros(rows, bool)
+    if stream_rows:
+        seams[stream_rows - 1 : -1 : stream_rows] = True
+
+    ends = [found[name] for name in ("ends", "lengths") if name in found]
+    if "starts" in found:
+        ends.append(np.r_[found["starts"][1:], False])
+    if "step_types" in found:
+        ends.append((found["step_types"] == LAST) | np.r_[found["step_types"][1:] == FIRST, False])
+    if "episodes" in found:
+        ends.append(row_order.changes(found["episodes"]))
+    if "steps" in found and (restarts := row_order.restarts(found["steps"], seams)) is not None:
+        ends.append(restarts)
+    bounds = np.logical_or.reduce(ends) | seams if ends else None
+    if bounds is not None:
+        bounds[-1] = True
+
+    flags = {name: _flags(arrays[name], rows, bounds, order) for name in FLAGS if name in arrays}
+    if "masks" in found and not _add_masks(flags, ~found["masks"]):
+        del found["masks"]
+    if "steps" in found and "next_observations" not in arrays:
+        seams |= _missing_steps(arrays["steps"].key, found["steps"], [seams, *ends, *flags.values()])
+    return Marks(
+        flags, bounds, seams, order, [name for name in MARKS if name in arrays and name not in found]
+    )
+
+
+def _missing_steps(key: str, steps: np.ndarray, marked: list[np.ndarray]) -> np.ndarray:
+    """[N] bool: the rows whose successor is not the next row, as after a deleted one."""
+    ends = np.logical_or.reduce(marked)
+    gaps = row_order.gaps(steps, ends)
+    if gaps.any():
+        warn(
+            f"{key} skips steps at {gaps.sum():,} places, first after {steps[gaps.argmax()]:g}. "
+            "An episode is cut at each."
+        )
+    elif np.ptp(steps) and 3 * ((steps[1:] <= steps[:-1]) & ~ends[:-1]).sum() > (~ends).sum():
+        warn(f"By {key}, the rows are not in the order recorded. Add episodes or next_observations.")
+    return gaps
+
+
+def stated_ends(
+    marks: Marks, time_limit: Callable[[], int | None], name: str, continues: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Terminals, and the cuts: where an episode is marked as ending, whether or not at a terminal too."""
+    flags, none = marks.flags, np.zeros_like(marks.seams)
+    terminals, timeouts, dones = (flags.get(flag, none) for flag in FLAGS)
+    bounds = none if marks.bounds is None else marks.bounds
+    if not flags:
+        warn(f"{name} marks its episodes but no terminal states, so each end counts as a time limit.")
+    if "terminals" in flags or not dones.any():
+        return terminals, timeouts | dones | bounds
+    if "timeouts" not in flags:
+        limit = time_limit()
+        full = at_limit(bounds | marks.seams | (none if continues else dones), limit) if limit else none
+        unflagged = bounds & ~dones & (full if limit else np.arange(len(none)) < len(none) - 1)
+        if not unflagged.any():  # or else `done` is known to leave time limits out
+            timeouts = dones & full
+            but = f"except at the task's limit of {limit} steps" if limit else "even at a time limit"
+            warn(f"{name} has dones and no timeouts: each counts as a terminal state, {but}.")
+    # Gym's `done` is also set at a time limit. Where some timeout lacks it, it means terminal alone.
+    return (dones if (timeouts & ~dones).any() else dones & ~timeouts), timeouts | bounds
+
+
+def _flags(array: Array, rows: int, bounds: np.ndarray | None, order: np.ndarray | None) -> np.ndarray:
+    """[N] bool, from one flag for each row or for each episode."""
+    flags = array.column().flags()
+    if len(flags) == rows:
+        return flags if order is None else flags[order]
+    if bounds is None or order is not None or len(flags) != bounds.sum():
+        raise O2OError(f"{array.key} has {len(flags)} rows, but there are {rows} steps.")
+    spread = np.zeros(rows, bool)
+    spread[bounds] = flags
+    return spread
+
+
+def _add_masks(flags: dict[str, np.ndarray], stops: np.ndarray) -> bool:
+    """A mask is 0 where nothing is bootstrapped. Returns whether it says anything that the flags do not."""
+    if "terminals" in flags or (flags and stops.mean() > 0.5):
+        return False
+    if "dones" not in flags:
+        flags["dones"] = stops
+    elif (stops <= flags["dones"]).all() and (stops < flags["dones"]).any():
+        flags["terminals"] = stops
+    else:
+        return False
+    return True

@@ -1,0 +1,157 @@
+"""A table as people save it gives the clean file's transitions, or a message that names the cause."""
+
+import gzip
+import re
+import sys
+import zipfile
+
+import pandas as pd
+import pytest
+
+from o2o.config import EnvSettings
+from o2o.data import columns, files, sources, tables
+from o2o.envs.spaces import Spaces
+from o2o.errors import O2OError
+from tests.data.datasets import assert_same, load, run
+
+CLEAN = """\
+episode,obs_0,obs_1,action_0,reward,terminated
+0,0.5,-1.25,0.25,1.5,False
+0,1.5,-2.25,-0.5,2.5,True
+1,10.5,0.001,0.75,-3.5,False
+1,11.5,1234.5,0.125,4.5,False
+1,12.5,3.0,1.0,5.0,False
+"""
+HEADER, _, BODY = CLEAN.partition("\n")
+
+
+def table(tmp_path, text):
+    (tmp_path / "d.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return tmp_path / "d.csv"
+
+
+def test_the_clean_table(tmp_path):
+    dataset = load(table(tmp_path, CLEAN))
+    assert dataset.returns.tolist() == [4, 6]
+    assert dataset.transitions.next_obs[:, 0].tolist() == [1.5, 1.5, 11.5, 12.5]
+    assert dataset.transitions.terminals.tolist() == [False, True, False, False]
+
+
+FORMS = {
+    "Excel's UTF-8": "\ufeff" + CLEAN.replace("\n", "\r\n").replace("False", "FALSE").replace("True", "TRUE"),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', CLEAN),
+    "tabs": CLEAN.replace(",", "\t"),
+    "numpy.savetxt": "# " + CLEAN.replace(",", " "),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "all quoted": re.sub(r"([^,\n]+)", r'"\1"', CLEAN),
+    "title rows": "sep=,\nReward log, first run,,,,\n\n" + CLEAN,
+    "blank rows": CLEAN.replace("True\n", "True\n\n,,,,,\n") + "\n,,,,,\n",
+    "trailing separators": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "an index": "," + HEADER + "\n" + re.sub(r"(?m)^(?=.)", "9,", BODY),
+    "other spellings": "Episode ID,Obs 1,Obs 2,Action[0],Rewards,Is Terminal\n" + BODY,
+    "words for columns": "episode,state_x,state_speed,action_push,reward,terminal\n" + BODY,
+    "yes and no": CLEAN.replace("False", "no").replace("True", "Yes"),
+    "typeset minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "named episodes": CLEAN.replace("\n0,", "\nmorning,").replace("\n1,", "\nnoon,"),
+    "a note in cp1252": (HEADER + ",note\n" + BODY.replace("\n", ',"5 °C, ±1"\n')).encode("cp1252"),
+    "printed arrays": re.sub(
+        r"(?m)^(\d),([^,]+),([^,]+)", r"\1,[ \2  \3]", CLEAN.replace("obs_0,obs_1", "obs")
+    ),
+    "gzip": gzip.compress(CLEAN.encode()),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_clean_tables_transitions(tmp_path, monkeypatch, form):
+    clean = load(table(tmp_path, CLEAN))
+    monkeypatch.setattr(tables, "_CELLS", 12)  # two or three rows at a time
+    assert_same(load(table(tmp_path, FORMS[form])), clean)
+
+
+REFUSED = {
+    "reward is empty or NaN in line 4": CLEAN.replace("-3.5", ""),
+    "reward is empty or NaN in line 6": CLEAN[:-11],
+    "obs_1 has '#DIV/0!' in line 5": CLEAN.replace("1234.5", "#DIV/0!"),
+    "obs_1 has '1,234.5' in line 5": CLEAN.replace("1234.5", '"1,234.5"'),
+    "obs_1 has '1.234' in line 5.* 1234,5": FORMS["semicolons and decimal commas"].replace("1234,5", "1.234"),
+    "terminated has 'maybe' in line 3": CLEAN.replace("True", "maybe"),
+    "line 2 has more cells": HEADER + "\n" + BODY.replace(".", ","),
+    "line 5 has more cells": CLEAN.replace("1234.5", "1,234,5"),
+    "obs has '.* 1234.5 7]' in line 5, where it needs 2 numbers": FORMS["printed arrays"].replace(
+        "1234.5", "1234.5 7"
+    ),
+    "more than one column is named reward": CLEAN.replace("obs_1", "reward"),
+    "obs_0 is followed by obs_2": CLEAN.replace("obs_1", "obs_2"),
+    "both obs_0 and state": CLEAN.replace("episode", "state"),
+    "no observations. Its keys are episode, x0, x1.*data.columns.observations": CLEAN.replace("obs_", "x"),
+    "no observations. Its keys are 0, 0.5": BODY,
+    "nothing else that marks episodes": CLEAN.replace("episode", "a").replace("terminated", "b"),
+    "a header and no rows": HEADER,
+    "Save a table as CSV UTF-8": CLEAN.encode("utf-16"),
+    "truncated or damaged": b"PAR1 and no more",
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_refusals_name_the_column_and_the_line(tmp_path, message):
+    with pytest.raises(O2OError, match=message):
+        load(table(tmp_path, REFUSED[message]))
+
+
+def test_a_workbook_is_named_as_one(tmp_path):
+    with zipfile.ZipFile(tmp_path / "d.xlsx", "w") as archive:
+        archive.writestr("[Content_Types].xml", "")
+    with pytest.raises(O2OError, match="Save the sheet as CSV"):
+        load(tmp_path / "d.xlsx")
+
+
+def test_the_users_names_come_from_the_command_line(tmp_path):
+    clean = load(table(tmp_path, CLEAN))
+    path = table(tmp_path, "Trial;q1;q2;Torque (Nm);pay;fell\n" + BODY.replace(",", ";"))
+    named = "data.columns={episode: trial, obs: 'q*', action: 'Torque (Nm)', reward: pay, terminals: [fell]}"
+    job = sources.resolve(run("env=custom", "online.steps=0", "data=file", f"data.path='{path}'", named))
+    assert_same(sources.load(job.env, job.data), clean)
+    assert sources.table_bytes(job.env, job.data) == 4 * 5 * (2 * 2 + 1 + 2)
+    with pytest.raises(O2OError, match=r"no q3, which data\.columns names as the observations"):
+        load(path, obs=["q1", "q3"])
+    with pytest.raises(O2OError, match=r"data\.columns\.payoff is no field"):
+        load(path, payoff="pay")
+
+
+def test_worded_columns_follow_the_table_or_else_the_tasks_dictionary(tmp_path, monkeypatch):
+    path = table(
+        tmp_path, "obs_speed,obs_goal,next_obs_goal,next_obs_speed,action,reward,done\n1,2,4,3,.5,0,1\n"
+    )
+    rows = load(path).transitions
+    assert (rows.obs.tolist(), rows.next_obs.tolist()) == ([[1, 2]], [[3, 4]])
+    spaces = Spaces(2, *rows.actions[[0, 0]], {"goal": (1,), "speed": (1,)})
+    monkeypatch.setattr(sources, "spaces_of", lambda env: spaces)
+    rows = load(path, EnvSettings(name="t", id="Dictionary-v0", max_episode_steps=9)).transitions
+    assert (rows.obs.tolist(), rows.next_obs.tolist()) == ([[2, 1]], [[4, 3]])
+
+
+@pytest.mark.parametrize("name", ["d.csv", "d.parquet"])
+def test_the_limit_on_rows_is_judged_before_the_table_is_read(tmp_path, monkeypatch, name):
+    rows = pd.concat([pd.read_csv(table(tmp_path, CLEAN))] * 400)
+    rows.to_parquet(tmp_path / "d.parquet")
+    rows.to_csv(tmp_path / "d.csv")
+    assert files.check_headers(tmp_path / name) == (2000, 2, 1)
+    monkeypatch.setattr(columns, "MAX_ROWS", 1999)
+    with pytest.raises(O2OError, match="2,000 rows, and the limit is 1,999"):
+        files.check_headers(tmp_path / name)
+
+
+def test_parquet_names_ragged_lists_gaps_and_its_missing_package(tmp_path, monkeypatch):
+    path, rows = tmp_path / "d.parquet", {"obs": [[1.0], [2.0]], "action": 0.5, "reward": 1.0, "done": True}
+    for change, message in [
+        ({"obs": [[1.0], [2.0, 3.0]]}, "lists in obs change their length at row 1"),
+        ({"done": [True, None]}, "done is empty or NaN in row 1"),
+    ]:
+        pd.DataFrame(rows | change).to_parquet(path)
+        with pytest.raises(O2OError, match=message):
+            load(path)
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(O2OError, match="pip install pyarrow"):
+        load(path)
