@@ -52,7 +52,7 @@ def _table(comparison: Comparison, dip_steps: int) -> Table:
         final = comparison.mean_final(method)
         first = method is methods[0] and final is not None
         cells = [Cell(method.family), *(Cell(texts[key].get(method, NOTHING)) for key in keys)]
-        record = {"method": method.label} | {
+        record: dict[str, Any] = {"method": method.label} | {
             k: _values([method], k)[0] if k in method.varied else None for k in keys
         }
         record["final"] = final

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from o2o.config.identity import digest
@@ -53,7 +53,8 @@ def short_key(key: str) -> str:
 def value_texts(values: Sequence[Any]) -> list[str | None]:
     """The shortest way of writing the values that still shows which are different. None stays None."""
     distinct = len({_spelling(value) for value in values})
-    for write in (_rounded, _plain, json.dumps):
+    writers: list[Callable[[Any], str]] = [_rounded, str, json.dumps]
+    for write in writers:
         texts = [None if value is None else printable(write(value)) for value in values]
         if len(set(texts)) == distinct:
             break
@@ -69,10 +70,6 @@ def _spelling(value: Any) -> str:
     if isinstance(value, list | dict):
         return digest(value)
     return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _plain(value: Any) -> str:
-    return f"{value:.0f}" if isinstance(value, float) and value.is_integer() else str(value)
 
 
 def _rounded(value: Any) -> str:
