@@ -1,6 +1,6 @@
 """Clone the ant that walks the AntMaze replicas, from real rows of D4RL's small maze.
 
-python -m experiments.replicas.ant FOLDER    (FOLDER holds `antmaze-umaze-v0.npz` and `antmaze-umaze-diverse-v0.npz`)
+python -m experiments.replicas.ant FOLDER    (FOLDER holds `antmaze-{umaze,umaze-diverse}-v0.npz`)
 
 The ant learns which action came before each displacement. Asking it for a displacement then steers it.
 """

@@ -36,7 +36,7 @@ def _xml(maze: Maze) -> str:
     for path, attributes in edits.items():
         for element in root.iterfind(path):
             element.attrib |= attributes
-    # A cube of 127 x 1278 pixels that nothing wears would take most of the time to compile, and of the memory.
+    # Nothing wears this texture, and every copy of the model would hold its pixels.
     assets, world = root.findall("asset")[0], root.findall("worldbody")[0]
     for unused in (*assets.findall("texture[@name='texgeom']"), *assets.findall("material[@name='geom']")):
         assets.remove(unused)

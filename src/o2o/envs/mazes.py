@@ -12,7 +12,7 @@ GOAL_RADIUS = 0.5
 
 @dataclass(frozen=True)
 class Maze:
-    """In `rows`, `#` is a wall, `S` the start and `G` the goal. x grows with the column and y with the row."""
+    """In `rows`, `#` is a wall, `S` the start and `G` the goal. Columns run along x, and rows along y."""
 
     rows: tuple[str, ...]
     time_limit: int

@@ -61,7 +61,7 @@ def classical_rk4(model: mujoco.MjModel, data: mujoco.MjData) -> Callable[[], No
         return lambda: mujoco.mj_step(model, data)
 
     h, qpos, qvel, qacc, warm_start = model.opt.timestep, data.qpos, data.qvel, data.qacc, data.qacc_warmstart
-    # Every velocity that the method needs is a weighted sum of the first one and of the stages' accelerations.
+    # Each velocity that is needed is a weighted sum of the first one and the stages' accelerations.
     terms = np.empty((5, model.nv))
     first_qpos, first_qvel, mean_qvel = np.empty(model.nq), terms[0], np.empty(model.nv)
     tableau = [[h / 2], [0, h / 2], [0, 0, h], [h / 6, h / 3, h / 3, h / 6]]

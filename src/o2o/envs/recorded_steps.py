@@ -1,4 +1,4 @@
-"""Checking an installation's physics against steps that were recorded in o2o's own three tasks.
+"""Checking an installation's physics against steps that were recorded in o2o's own tasks.
 
 `python -m experiments.replicas.record_steps` records them, on versions that replay D4RL's real rows.
 """
@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.envs.mujoco.mujoco_env import MujocoEnv
 
 FILE = Path(__file__).with_suffix(".npz")
-ROBOTS = ("HalfCheetah", "Hopper", "Walker2d")
+ROBOTS = ("HalfCheetah", "Hopper", "Walker2d", "AntMaze-Umaze")
 TOLERANCE = 1e-4  # Gymnasium's own tasks are off by 0.01 or more
 
 
@@ -22,10 +22,10 @@ def outcomes(env: gymnasium.Env, states: np.ndarray, actions: np.ndarray) -> np.
     """For each observed state, the observation and the reward that follow its action."""
     task, results = env.unwrapped, []
     assert isinstance(task, MujocoEnv)
-    joints = task.model.nq - 1  # the observation leaves out the position along the floor
-    for state, action in zip(states.astype(np.float64), actions, strict=True):
+    hidden = task.model.nq + task.model.nv - states.shape[1]  # a runner does not observe how far it has come
+    for state, action in zip(np.pad(states.astype(np.float64), ((0, 0), (hidden, 0))), actions, strict=True):
         task.reset(seed=0)
-        task.set_state(np.r_[0, state[:joints]], state[joints:])
+        task.set_state(state[: task.model.nq], state[task.model.nq :])
         results.append(np.r_[task.step(action)[:2]])
     return np.array(results)
 

@@ -34,7 +34,7 @@ def test_any_twenty_episodes_cover_every_tenth_of_the_levels(first):
 
 def test_the_policies_are_small_and_credit_d4rl():
     files = list(POLICIES.iterdir())
-    assert {file.name for file in files} == {f"{name}.safetensors" for name in RETURNS}
+    assert {file.name for file in files} == {f"{name}.safetensors" for name in [*RETURNS, "ant"]}
     assert sum(file.stat().st_size for file in files) < 6e6
     assert all("D4RL" in safe_open(file, "np").metadata()["credit"] for file in files)
 

@@ -1,4 +1,4 @@
-"""AntMaze's episodes: an ant that was cloned from D4RL's rows, steered from cell to cell. See docs/replicas.md."""
+"""AntMaze's episodes: a cloned ant, steered from cell to cell. See docs/replicas.md."""
 
 import math
 from collections import deque
@@ -45,7 +45,7 @@ RECIPES = {
 
 
 def senses(obs: np.ndarray, way: tuple[float, float]) -> np.ndarray:
-    """The state, and the way to go, as the ant feels them: the same wherever it stands and however it faces."""
+    """The state, and the way to go, as the ant feels them, wherever it stands and however it faces."""
     _, _, height, w, x, y, z, *rest = obs.tolist()
     angles, (vx, vy), other_speeds = rest[:8], rest[8:10], rest[10:]
     up = 2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)  # in the torso's frame
@@ -57,7 +57,7 @@ def senses(obs: np.ndarray, way: tuple[float, float]) -> np.ndarray:
 
 
 def waypoints(maze: Maze, target: np.ndarray) -> dict[Cell, tuple[float, float]]:
-    """For each free cell, the point to walk at: just inside the next cell of a shortest path, then `target`."""
+    """The point to walk at from each free cell: just inside the next of a shortest path, or `target`."""
     last = cell_at(*target)
     aims, free, queue = {last: (target.item(0), target.item(1))}, set(maze.cells("S.G")), deque([last])
     while queue:
