@@ -1,6 +1,6 @@
-"""Time and peak memory of loading a D4RL-layout file, beside h5py reading the same arrays.
+"""Time and peak memory of loading a file, beside h5py or pandas only reading it.
 
-    python experiments/load_speed.py [ROWS ...]
+    python experiments/load_speed.py [ROWS ...] [--layout NAME ...]
 
 Each measurement is a fresh process, with the file in the page cache. 20M rows need 4 GB of disk and memory.
 """
@@ -17,6 +17,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
 
 from o2o.config import DataSettings, EnvSettings
 from o2o.data import sources
@@ -27,6 +28,24 @@ LAYOUTS = {  # compressed as D4RL's files are, with next_observations
     "gzip-no-next": (True, False),
     "uncompressed": (False, True),
 }
+TABLES = ("csv", "parquet")
+
+
+def write_table(path: Path, rows: int) -> int:
+    """Pendulum's sizes, in episodes of 1,000 rows. Returns the size of the float32 data in bytes."""
+    names = ["obs_0", "obs_1", "obs_2", "action_0", "reward"]
+    block = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (1000, 5)).round(4), columns=names)
+    block["done"] = (block.index == 999).astype(int)
+    episodes = rows // len(block)
+    if path.suffix == ".csv":
+        lines = block.to_csv(index=False, header=False).splitlines(keepends=True)
+        with path.open("w") as file:
+            file.write(",".join(["episode", *block]) + "\n")
+            file.writelines(f"{episode},".join(["", *lines]) for episode in range(episodes))
+    else:
+        whole = pd.concat([block] * episodes, ignore_index=True)
+        whole.assign(episode=whole.index // len(block)).to_parquet(path)
+    return 4 * len(names) * rows
 
 
 def write(path: Path, rows: int, gzip: bool, successors: bool) -> int:
@@ -60,7 +79,9 @@ def peak_bytes() -> int:
 def measure(reader: str, path: Path) -> tuple[float, ...]:
     """Wall seconds, CPU seconds of all threads, and the growth of the peak resident memory."""
     before = np.array([time.perf_counter(), time.process_time(), peak_bytes()])
-    if reader == "h5py":
+    if reader == "plain" and path.suffix != ".hdf5":
+        _held = pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
+    elif reader == "plain":
         with h5py.File(path) as file:
             _held = [file[key][()] for key in file]
     else:
@@ -72,18 +93,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", type=int, default=[2_000_000, 20_000_000])
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--layout", action="append", choices=list(LAYOUTS), help="by default, all")
+    parser.add_argument("--layout", action="append", choices=[*LAYOUTS, *TABLES], help="by default, all")
     options = parser.parse_args()
-    print("| File | Rows | Wall: h5py, o2o | Ratio | CPU: h5py, o2o | Ratio | Peak memory | Ratio to data |")
+    print(
+        "| File | Rows | Wall: plain, o2o | Ratio | CPU: plain, o2o | Ratio | Peak memory | Ratio to data |"
+    )
     print("|---|---|---|---|---|---|---|---|")
     fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
     with tempfile.TemporaryDirectory() as folder, fresh:
-        path = Path(folder, "data.hdf5")
-        for name in options.layout or LAYOUTS:
+        for name in options.layout or [*LAYOUTS, *TABLES]:
+            path = Path(folder, f"data.{name if name in TABLES else 'hdf5'}")
             for rows in options.rows:
-                size = write(path, rows, *LAYOUTS[name])
+                # Written by another process, since a child starts from its parent's peak of memory.
+                job = (write_table, path, rows) if name in TABLES else (write, path, rows, *LAYOUTS[name])
+                size = fresh.submit(*job).result()
                 pairs = [
-                    [fresh.submit(measure, reader, path).result() for reader in ("h5py", "o2o")]
+                    [fresh.submit(measure, reader, path).result() for reader in ("plain", "o2o")]
                     for _ in range(options.repeats)
                 ]
                 plain, ours = np.median(pairs, axis=0)

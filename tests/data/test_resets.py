@@ -6,6 +6,7 @@ import pytest
 
 from o2o.config import DataSettings, EnvSettings
 from o2o.data import d4rl, sources
+from o2o.errors import O2OError
 from tests.data.datasets import assert_same, load, logged, save, without
 
 MAZE = EnvSettings(name="antmaze-umaze")
@@ -82,6 +83,24 @@ def test_a_vector_environments_false_rows_are_dropped_and_counted(tmp_path, caps
     assert f"Dropped {10 * envs} rows" in capsys.readouterr().err
     assert dataset.stored_row(12) == 13
     assert_pendulum_steps(dataset)
+
+
+@pytest.mark.parametrize("left_out", [(), ("next_observations",)])
+def test_false_rows_do_not_hide_the_time_limit_behind_dones(tmp_path, left_out):
+    arrays = vector_log(2, 13 * 10)
+    arrays = without(arrays, "terminals", "timeouts", *left_out) | {"dones": arrays["timeouts"]}
+    dataset = load(save(tmp_path / "d.npz", arrays), EnvSettings(name="t", max_episode_steps=12))
+    assert (len(dataset.transitions), dataset.transitions.terminals.any()) == (240, False)
+
+
+@pytest.mark.parametrize("left_out", [(), ("next_observations",)])
+def test_an_axis_of_episodes_is_not_taken_for_time(tmp_path, left_out):
+    arrays = without(logged((4, 4, 4), "TLL"), *left_out)
+    grid = {key: array.reshape(3, 4, *array.shape[1:]) for key, array in arrays.items()}
+    assert_same(load(save(tmp_path / "grid.npz", grid)), load(save(tmp_path / "d.npz", arrays)))
+    padded = without(grid, "next_observations") | {"terminals": np.eye(3, 4)}
+    with pytest.raises(O2OError, match="perhaps with padding"):
+        load(save(tmp_path / "grid.npz", padded))
 
 
 def test_false_rows_are_found_with_sparse_rewards_too(tmp_path):

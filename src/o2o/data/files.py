@@ -73,10 +73,11 @@ def read(path: Path, hints: Hints = _NO_HINTS) -> Recording:
         layout = layout_of(contents, hints)
         columns = _columns(path, layout)
         values = {name: column.numbers() for name, column in columns.items()}
-        marked = marks.read(layout.arrays, len(columns["rewards"]), layout.stream_rows, hints.named())
+        stream_rows = layout.stream_rows() if layout.stream_rows else None
+        marked = marks.read(layout.arrays, len(columns["rewards"]), stream_rows, hints.named())
         if marked.bounds is None and not marked.flags:
             raise O2OError(_unmarked(layout))
-        terminals, cuts = marks.stated_ends(marked, hints.time_limit, path.name, layout.continues)
+        terminals, cuts, limit = marks.stated_ends(marked, hints.time_limit, path.name, layout.continues)
         obs, next_obs = values.pop("observations"), values.pop("next_observations", None)
         if len(obs) > len(terminals):
             obs, next_obs = _split_final_states(obs, columns, marked, terminals | cuts)
@@ -89,19 +90,24 @@ def read(path: Path, hints: Hints = _NO_HINTS) -> Recording:
     if order is not None:
         obs, actions, rewards = obs[order], actions[order], rewards[order]
         next_obs = None if next_obs is None else next_obs[order]
-    elif layout.stream_rows:  # a message then names the step at which all the environments were
-        order = np.arange(len(obs)) % layout.stream_rows
+    elif stream_rows:  # a message then names the step at which all the environments were
+        order = np.arange(len(obs)) % stream_rows
     keys = {name: found for name, found in layout.keys.items() if name not in marked.unused}
     unread = (*layout.unread, *(key for name in marked.unused for key in layout.keys[name]))
     origin = Origin(layout.name, keys, unread, order)
     recording = Recording(
         obs, actions, rewards, next_obs, terminals, cuts, obs_shapes=layout.obs_shapes, origin=origin
     )
-    return _with_resets(recording, marked, layout.continues, hints, path.name)
+    return _with_resets(recording, marked, layout.continues, limit, hints, path.name)
 
 
-def _with_resets(r: Recording, marked: marks.Marks, continues: bool, hints: Hints, name: str) -> Recording:
-    """Settle where episodes end: by the marks, and where they leave it open, by the states or the task."""
+def _with_resets(
+    r: Recording, marked: marks.Marks, continues: bool, limit: int | None, hints: Hints, name: str
+) -> Recording:
+    """Settle where episodes end: by the marks, and where they leave it open, by the states or the task.
+
+    `limit` is the time limit by which `dones` were told apart, if they were.
+    """
     stated = r.timeouts & ~r.terminals
     cuts = r.timeouts | _unmarked_cuts(r, marked, hints, name) | marked.seams
     r = replace(r, timeouts=cuts)
@@ -111,10 +117,15 @@ def _with_resets(r: Recording, marked: marks.Marks, continues: bool, hints: Hint
     if knows_cuts and resets.goes_on_after_terminals(r, hints.relabelled):
         return replace(r, continues=True, relabelled=True)
     r = replace(r, timeouts=cuts & ~r.terminals)
-    cleaned = r if marked.bounds is None else resets.without_final_state_rows(r, name)
-    if cleaned is r:
-        cleaned = resets.without_false_rows(r, marked.seams, name)
-    return resets.mark_crossings(r, stated, marked.seams, name) if cleaned is r else cleaned
+    if marked.bounds is not None and (cleaned := resets.without_final_state_rows(r, name)) is not r:
+        return cleaned
+    if not len(false := resets.false_rows(r, marked.seams, name)):
+        return resets.mark_crossings(r, stated, marked.seams, name)
+    r = resets.without_false_rows(r, false, name)
+    if limit:  # the false rows made each episode seem one step longer
+        ends, terminals = r.ends, np.delete(marked.flags["dones"], false) & ~at_limit(r.ends, limit)
+        r = replace(r, terminals=terminals, timeouts=ends & ~terminals)
+    return r
 
 
 def _unmarked_cuts(r: Recording, marked: marks.Marks, hints: Hints, name: str) -> np.ndarray:

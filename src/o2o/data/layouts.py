@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -22,7 +23,7 @@ class Layout:
     keys: dict[str, list[str]]  # by field, as the file spells them
     unread: list[str]
     obs_shapes: ObsShapes | None
-    stream_rows: int | None = None  # each environment's rows, where several were logged side by side
+    stream_rows: Callable[[], int] | None = None  # each environment's, where several were logged together
     continues: bool = False  # an episode may go on after `dones`
 
 
@@ -61,22 +62,48 @@ def _flat(name: str, contents: Contents, hints: Hints, preset: Mapping[str, str]
     marks = {key for field in MARKS for key in keys.get(field, ())}
     arrays = contents.fetch([key for found in keys.values() for key in found], marks)
 
-    stream_rows, steps = None, arrays[keys["rewards"][0]].shape[:2]
+    stream_rows, grid = None, arrays[keys["rewards"][0]].shape[:2]
     needed = [key for field in keys if field not in MARKS for key in keys[field]]
-    if len(steps) == 2 and steps[1] > 1 and all(arrays[key].shape[1:2] == steps[1:] for key in needed):
-        name, stream_rows = f"{name}, {steps[1]} environments side by side", steps[0]
-        arrays = {key: _one_after_another(array, steps[1]) for key, array in arrays.items()}
+    is_grid = len(grid) == 2 and grid[1] > 1 and all(arrays[key].shape[1:2] == grid[1:] for key in needed)
+    if is_grid and not contents.is_table:
+        time_axis = cache(partial(_time_axis, {field: arrays[found[0]] for field, found in keys.items()}))
+        name, stream_rows = f"{name}, with an axis of environments or episodes", lambda: grid[time_axis()]
+        arrays = {key: _one_after_another(array, grid[1], time_axis) for key, array in arrays.items()}
     unread = [key for key in contents.keys if key not in arrays]
     shapes = _shapes(fields["observations"], arrays, contents.is_table)
     return Layout(name, _joined(keys, arrays), keys, unread, shapes, stream_rows)
 
 
-def _one_after_another(array: Array, envs: int) -> Array:
-    """From a vector environment's [steps, envs, ...] to [envs · steps, ...]."""
+def _time_axis(arrays: dict[str, Array]) -> int:
+    """0 for a vector environment's [steps, envs, ...], and 1 for [episodes, steps, ...]."""
+    corner = {
+        field: array.column().numbers().reshape(*array.shape[:2], -1)[:100, :100].copy()
+        for field, array in arrays.items()
+        if field.endswith("observations")
+    }
+    obs, following = corner["observations"], corner.get("next_observations")
+    if following is not None and following.shape == obs.shape:
+        chained = (following[:-1] == obs[1:]).sum(), (following[:, :-1] == obs[:, 1:]).sum()
+        if chained[0] != chained[1]:
+            return int(np.argmax(chained))
+    flags = [arrays[field].read() for field in FLAGS if field in arrays]
+    ends = np.logical_or.reduce([flag.reshape(flag.shape[:2]) for flag in flags] or [np.zeros((1, 1))])
+    if np.all(ends[:, -1]) and not np.any(ends[:, :-1]):
+        return 1
+    if len(obs) > 1 and 0 < 2 * np.abs(np.diff(obs, axis=1)).mean() < np.abs(np.diff(obs, axis=0)).mean():
+        raise O2OError(
+            f"{arrays['observations'].key} seems to be [episodes, steps, ...], perhaps with padding. "
+            "Join the episodes into one row for each step, or add next_observations."
+        )
+    return 0
+
+
+def _one_after_another(array: Array, envs: int, time_axis: Callable[[], int]) -> Array:
+    """[envs · steps, ...], with each environment's steps together."""
     if array.shape[1:2] != (envs,):
         return array
     shape = (array.shape[0] * envs, *array.shape[2:])
-    return Array(array.key, shape, array.dtype, lambda: array.read().swapaxes(0, 1).reshape(shape))
+    return replace(array, shape=shape, read=lambda: array.read().swapaxes(time_axis(), 1).reshape(shape))
 
 
 def _episodes(contents: Contents, pattern: str) -> Episodes:

@@ -90,25 +90,26 @@ def _missing_steps(key: str, steps: np.ndarray, marked: list[np.ndarray]) -> np.
 
 def stated_ends(
     marks: Marks, time_limit: Callable[[], int | None], name: str, continues: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Terminals, and the cuts: where an episode is marked as ending, whether or not at a terminal too."""
+) -> tuple[np.ndarray, np.ndarray, int | None]:
+    """Terminals; cuts, which end an episode with or without one; and the time limit, if it had to decide."""
     flags, none = marks.flags, np.zeros_like(marks.seams)
     terminals, timeouts, dones = (flags.get(flag, none) for flag in FLAGS)
     bounds = none if marks.bounds is None else marks.bounds
     if not flags:
         warn(f"{name} marks its episodes but no terminal states, so each end counts as a time limit.")
     if "terminals" in flags or not dones.any():
-        return terminals, timeouts | dones | bounds
+        return terminals, timeouts | dones | bounds, None
+    deciding = None
     if "timeouts" not in flags:
         limit = time_limit()
         full = at_limit(bounds | marks.seams | (none if continues else dones), limit) if limit else none
         unflagged = bounds & ~dones & (full if limit else np.arange(len(none)) < len(none) - 1)
         if not unflagged.any():  # or else `done` is known to leave time limits out
-            timeouts = dones & full
+            timeouts, deciding = dones & full, limit
             but = f"except at the task's limit of {limit} steps" if limit else "even at a time limit"
             warn(f"{name} has dones and no timeouts: each counts as a terminal state, {but}.")
     # Gym's `done` is also set at a time limit. Where some timeout lacks it, it means terminal alone.
-    return (dones if (timeouts & ~dones).any() else dones & ~timeouts), timeouts | bounds
+    return (dones if (timeouts & ~dones).any() else dones & ~timeouts), timeouts | bounds, deciding
 
 
 def _flags(array: Array, rows: int, bounds: np.ndarray | None, order: np.ndarray | None) -> np.ndarray:

@@ -80,30 +80,36 @@ def goes_on_after_terminals(r: Recording, expected: bool) -> bool:
     return bool(in_runs or clockwork or (steps.leap(cuts) and steps.flow(inner)))
 
 
-def without_false_rows(r: Recording, seams: np.ndarray, name: str) -> Recording:
-    """Remove the row that a Gymnasium vector environment logs after each end: the reset, with no reward.
+def false_rows(r: Recording, seams: np.ndarray, name: str) -> np.ndarray:
+    """The row that a Gymnasium vector environment logs after each end: the reset, with no reward.
 
     `seams` marks the rows after which another environment's log begins.
     """
     false = _chained(r, np.flatnonzero(r.ends & ~seams)) + 1
     if not len(false) or r.rewards[false].any() or r.terminals[false].any():
-        return r
+        return false[:0]
     keep = np.ones(len(r.obs), bool)
     keep[false] = False
     if (r.timeouts & ~seams)[false[false < len(keep) - 1]].any():
-        return r  # those rows are episodes of their own
+        return false[:0]  # those rows are episodes of their own
     # Where few other rows go unpaid, the rewards are evidence too. With sparse ones, only the states are.
     telling = np.count_nonzero(r.rewards[keep & ~r.terminals]) > (keep & ~r.terminals).sum() / 2
     steps = Steps(r)
     if steps.leap(false - 1):
-        return r
+        return false[:0]
     if not (telling and r.next_obs is not None) and not steps.leap(false, 0.2 if telling else 1.0):
         if telling and len(false) > 2 and not steps.leap(false - 1, 0.2):
             warn(
                 f"In {name}, the row after each end has no reward. If it records a vector environment's "
                 "reset, add next_observations, and such rows will be dropped."
             )
-        return r
+        return false[:0]
+    return false
+
+
+def without_false_rows(r: Recording, false: np.ndarray, name: str) -> Recording:
+    keep = np.ones(len(r.obs), bool)
+    keep[false] = False
     if r.next_obs is None:  # each false row holds the final state of the episode before it
         known = np.zeros(len(keep), bool)
         known[false - 1] = True
