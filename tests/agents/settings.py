@@ -7,7 +7,6 @@ from o2o.config import compose
 PRETRAINED = ["td3_bc", "drb_tdc", "drb_tdc_ensemble", "awac", "iql", "pex"]
 FROM_SCRATCH = ["td3", "ddpg", "sac", "rlpd"]
 ALGOS = PRETRAINED + FROM_SCRATCH
-BASELINES = ["bc", "cql", "cal_ql", "wsrl", "rebrac", "fql", "td7"]
 
 
 @cache

@@ -40,14 +40,14 @@ class Slider(gym.Env):
 gym.register("Slider-v0", Slider, max_episode_steps=STEPS)
 
 
-def record(path, episodes, **kwargs):
-    """Episodes of uniformly random actions, in D4RL's layout."""
+def record(path, episodes, policy=None, **kwargs):
+    """Episodes in D4RL's layout, by default of uniformly random actions."""
     task, rows = gym.make("Slider-v0", **kwargs), []
     task.action_space.seed(0)
     for episode in range(episodes):
         obs, _ = task.reset(seed=episode)
         for _ in range(STEPS):
-            action = task.action_space.sample()
+            action = policy(obs) if policy else task.action_space.sample()
             next_obs, *outcome, _ = task.step(action)
             rows.append((obs, action, next_obs, *outcome))
             obs = next_obs
@@ -55,14 +55,15 @@ def record(path, episodes, **kwargs):
     np.savez(path, **dict(zip(names, zip(*rows, strict=True), strict=True)))
 
 
-def train(folder, algo, *overrides, episodes, config_dir=None, **kwargs):
+def train(folder, algo, *overrides, episodes, config_dir=None, policy=None, **kwargs):
     """One run, with small networks and quick learning rates. `kwargs` are the task's."""
-    record(folder / "rows.npz", episodes, **kwargs)
+    record(folder / "rows.npz", episodes, policy, **kwargs)
+    quick = {} if algo == "bc" else {"critic_lr": 3e-3, "tau": 0.05, "discount": 0.8}
     (result,) = o2o.train(
         *(f"algo={algo}", "seed=10", "batch_size=64", f"out={folder}", "device=cpu", "wandb.mode=disabled"),
         *("env=custom", "env.id=Slider-v0", *(f"env.kwargs.{key}={value}" for key, value in kwargs.items())),
         *("data=file", f"data.path={folder}/rows.npz"),
-        *both_phases(algo, hidden=[32, 32], actor_lr=3e-3, critic_lr=3e-3, tau=0.05, discount=0.8),
+        *both_phases(algo, hidden=[32, 32], actor_lr=3e-3, **quick),
         *overrides,
         config_dir=config_dir,
     )

@@ -25,6 +25,14 @@ TestRLPD = slow(contract("rlpd", "algo.updates_per_step=4"))
 TestAWAC = contract("awac")
 TestIQL = slow(contract("iql", actor_decay_steps=200))
 TestPEX = contract("pex")
+TestBC = slow(contract("bc"))
+TestCQL = slow(contract("cql", penalty_actions=2))
+TestCalQL = slow(contract("cal_ql", "suite=antmaze", critic_hidden=[9], penalty_actions=2, backup_actions=2))
+TestWSRL = slow(contract("wsrl", "algo.online.slices=2", critics=3, penalty_actions=2, backup_actions=2))
+TestReBRAC = slow(contract("rebrac", "algo.online.bc_decay_steps=200"))
+TestFQL = slow(contract("fql", flow_steps=2))
+TestTD7 = slow(contract("td7", target_every=3, late_from=5, late_episodes=2))
+TestBalanced = slow(contract("sac", "algo/sampler=balanced", "algo.sampler.hidden=[8]"))
 
 # The paths that no default takes.
 TestEnsembleWithACoin = slow(

@@ -1,11 +1,13 @@
 """Every algorithm learns through the real trainer."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import o2o
+from o2o.training.learner import Learner
 from tests.agents.settings import ALGOS, both_phases
 from tests.agents.slider import train
 
@@ -47,6 +49,61 @@ def test_learns_online_from_an_untrained_start(algo, tmp_path):
 @pytest.mark.parametrize(("algo", "steps", "episodes"), [("iql", OFFLINE, 200), ("td3", ONLINE, 1)])
 def test_the_opposite_reward_teaches_the_opposite(algo, steps, episodes, tmp_path):
     assert -train(tmp_path, algo, *steps, episodes=episodes, pay=-1).final_return < -7.5
+
+
+SOFT = {"penalty_actions": 2, "penalty_weight": 0.1, "temperature": 0.05, "backup_actions": 2}
+BASELINES = {
+    "cql": both_phases("cql", **SOFT),
+    "cal_ql": both_phases("cal_ql", **SOFT),
+    "wsrl": both_phases("wsrl", critics=3, **SOFT),
+    "rebrac": [],
+    "fql": both_phases("fql", distill_weight=0.03, flow_steps=2),
+    "td7": both_phases("td7", target_every=10, tau=1, bc_weight=0.02),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", BASELINES)
+def test_a_baseline_learns_from_random_actions_and_not_with_its_sign_flipped(algo, tmp_path, monkeypatch):
+    def final_return(folder):
+        folder.mkdir()
+        monkeypatch.setenv("O2O_CACHE", str(folder / "cache"))
+        return train(
+            folder, algo, "offline.steps=250", "online.steps=0", *BASELINES[algo], episodes=200
+        ).final_return
+
+    assert final_return(tmp_path / "as shipped") > GOOD
+    update = Learner._update
+    monkeypatch.setattr(
+        Learner,
+        "_update",
+        lambda self, batch, *rest: update(self, replace(batch, rewards=-batch.rewards), *rest),
+    )
+    assert final_return(tmp_path / "flipped") < -7.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sign", [1, -1])
+def test_cloning_is_as_good_or_bad_as_its_data(sign, tmp_path):
+    result = train(
+        tmp_path, "bc", "offline.steps=200", episodes=50, policy=lambda s: np.clip(-4 * sign * s[:1], -1, 1)
+    )
+    assert (result.final_return > -2) if sign == 1 else (result.final_return < -15)
+    assert result.online_steps == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("algo", "more"),
+    [
+        ("wsrl", [*BASELINES["wsrl"], "online.batch_size=128", "algo.online.slices=2", "online.steps=300"]),
+        ("td7", [*BASELINES["td7"], "algo.online.exploration_noise=0.3"]),
+        ("sac", [*TUNED["sac"], "algo/sampler=balanced", "algo.sampler.hidden=[16]"]),
+    ],
+)
+def test_the_new_ways_to_fine_tune_learn_online(algo, more, tmp_path):
+    first, *_, last = evaluations(train(tmp_path, algo, *ONLINE, *more, episodes=1))
+    assert first < GOOD < last
 
 
 @pytest.mark.slow

@@ -31,7 +31,7 @@ def agents(run):
     )
     generator = torch.Generator().manual_seed(1)
     for value in offline.state_dict().values():
-        value += 0.3 * torch.randn(value.shape, generator=generator)
+        value += (0.3 * torch.randn(value.shape, generator=generator)).to(value.dtype)
     return offline, online
 
 
@@ -63,6 +63,27 @@ def test_the_online_policy_starts_by_acting_as_the_pretrained_one(offline, onlin
         both = min(before.cfg.critics, after.cfg.critics)
         torch.testing.assert_close(after.critic(*some)[:, :both], before.critic(*some)[:, :both])
         assert "critic" not in fresh and "target_critic" not in fresh
+
+
+@pytest.mark.parametrize(
+    ("offline", "online"),
+    [
+        *((offline, "iql") for offline in ("bc", "cql", "wsrl", "rebrac")),
+        *(("awac", online) for online in ("cal_ql", "wsrl", "rebrac")),
+        *(("cal_ql", "wsrl"), ("wsrl", "td3"), ("rebrac", "sac"), ("fql", "fql"), ("td7", "td7")),
+    ],
+)
+def test_the_baselines_hand_over_their_policy_and_critics(offline, online):
+    before, after = agents(pair(offline, online))
+    fresh = hand_over(before, after)
+    torch.testing.assert_close(actions(after), actions(before))
+    assert ("critic" in fresh) == (offline == "bc")
+
+
+@pytest.mark.parametrize("names", [("fql", "sac"), ("td3_bc", "fql"), ("td7", "td3"), ("iql", "td7")])
+def test_a_flow_or_an_embedded_policy_pairs_only_with_its_own_kind(names):
+    with pytest.raises(O2OError, match="cannot take over"):
+        build.check(pair(*names))
 
 
 def test_what_starts_fresh_is_named_and_targets_are_rebuilt():

@@ -50,6 +50,29 @@ def test_marked_ends_count_where_the_states_do_not_show_them():
     assert [row[1] for row in columns(Replay(datasets, [0], [RAW], 1, 0, CPU, ALL), 3, True)] == [1, 3.5, 3]
 
 
+@pytest.mark.parametrize("offline", [True, False])
+def test_sparse_returns_are_shifted_cut_at_each_success_and_endless_after_a_failure(offline):
+    """Rewards become 10·r − 5, as Cal-QL has them. In the data, the trajectory goes on after a success."""
+    rewards, ends = np.float32([0, 0, 1, 1, 0, 0]), np.array([0, 0, 0, 0, 0, 1], bool)
+    states = np.arange(6, dtype=np.float32)[:, None]
+    rows = Transitions(states, states, rewards, states + 1, rewards == 1)
+    scaling = Scaling(RAW.obs_mean, RAW.obs_std, 10.0, -5.0)
+    request = BatchRequest(NAMES, discount=0.5, last_reward_repeats=True)
+    replay = Replay(Datasets([(rows, SPACES)], CPU, [ends]), [0], [scaling], 1, 6, CPU, request)
+    for i, row in enumerate(as_rows(**vars(rows))):
+        saved, replay = (
+            replay,
+            Replay(Datasets([(rows, SPACES)], CPU, [ends]), [0], [scaling], 1, 6, CPU, request),
+        )
+        replay.restore([saved.state(0)], saved.added)
+        replay.add(row[None])
+        if ends[i] or rewards[i]:
+            replay.end_episode(0)
+    batch = replay.sample(torch.full((1, 6), offline), torch.arange(6)[None], STEP)
+    assert batch.rewards[0].tolist() == pytest.approx([-5, -5, 5, 5, -5, -5])
+    assert batch.returns_to_go[0].tolist() == pytest.approx([-6.25, -2.5, 5, 5, -10, -10])
+
+
 def test_online_rows_get_their_return_when_the_episode_ends():
     replay = Replay(None, [0], [RAW], 1, 10, CPU, ALL)
     for state in (1, 2, 4):

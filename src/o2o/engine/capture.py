@@ -20,6 +20,8 @@ class Graphed:
     pruning found, and the fourth is captured.
     """
 
+    PLAIN, TRACED, CAPTURED = 1, 2, 4
+
     def __init__(self, work: Work) -> None:
         self.work = work
         self.calls = 0
@@ -29,13 +31,13 @@ class Graphed:
 
     def __call__(self) -> None:
         self.calls += 1
-        if self.calls <= 3:
+        if self.calls < self.CAPTURED:
             self.stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(self.stream):
                 self._warm_up()
             torch.cuda.current_stream().wait_stream(self.stream)
             return
-        if self.calls == 4:
+        if self.calls == self.CAPTURED:
             with (
                 _capturing(),
                 _without_garbage(),
@@ -46,8 +48,8 @@ class Graphed:
         self.graph.replay()
 
     def _warm_up(self) -> None:
-        with nullcontext() if self.calls == 1 else _capturing(), self.pruned:
-            if self.calls != 2:
+        with nullcontext() if self.calls == self.PLAIN else _capturing(), self.pruned:
+            if self.calls != self.TRACED:
                 return self.work()
             from o2o.engine import pruning, tracing
 
@@ -77,7 +79,7 @@ class Taped:
             recorded = tape.record(self.work, self.scratch)
             if recorded == self.first and recorded.obstacle is None:
                 self.work = recorded.compile()
-            self.first = recorded
+            self.first = recorded if self.first is None else None
         return None
 
 

@@ -36,6 +36,11 @@ def under(prefix: str, state: Mapping[str, Tensor]) -> State:
 
 def check_members(module: nn.Module, members: int) -> None:
     """Refuse what would train wrongly in silence: state that members share, or a network with no Adam."""
+    _check_nothing_is_shared(module, members)
+    _check_replaced_networks(module)
+
+
+def _check_nothing_is_shared(module: nn.Module, members: int) -> None:
     owner = type(module).__name__
     stacked = {id(part) for each in module.modules() if isinstance(each, Stacked) for part in each.modules()}
     for name, part in module.named_modules():
@@ -53,6 +58,11 @@ def check_members(module: nn.Module, members: int) -> None:
                 "Use o2o.nn.Stacked for a network, o2o.nn.Vector for free parameters, and a buffer with "
                 "persistent=False for a constant."
             )
+
+
+def _check_replaced_networks(module: nn.Module) -> None:
+    """A subclass that replaces a network must replace its Adam and its target too."""
+    owner = type(module).__name__
     adams = {name: part for name, part in module.named_modules() if isinstance(part, Adam)}
     trainable = {id(weights) for weights in module.parameters() if weights.requires_grad}
     if trainable - {id(weights) for adam in adams.values() for weights in adam.weights}:
