@@ -7,17 +7,18 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import typer
+import yaml
 from typer.testing import CliRunner
 
 import o2o
 from o2o.commands.data import collect
 from o2o.commands.evaluate import evaluate
 from o2o.commands.export import export
-from o2o.config import compose
 from o2o.runs import archive
 from tests.commands import far_task
 
-ALGOS = sorted(path.stem for path in (Path(__file__).parents[2] / "conf/algo").glob("*.yaml"))
+CONF = Path(__file__).parents[2] / "conf/algo"
+ALGOS = sorted(path.stem for path in CONF.glob("*.yaml"))
 STATES = np.random.default_rng(1).normal(100, 1, (200, 3)).astype(np.float32)
 
 _home = TemporaryDirectory()
@@ -33,13 +34,6 @@ def command(*words):
 
 
 @cache
-def _phases(algo):
-    """Whether the algorithm has an offline agent, an online one, and a dataset."""
-    (run,) = compose.members(compose.compose([f"algo={algo}"]))
-    return bool(run.algo.offline), bool(run.algo.online), run.algo.uses_data
-
-
-@cache
 def _trained(algo, overrides):
     rng, data = np.random.default_rng(0), Path(_home.name, "far.npz")
     np.savez(
@@ -49,10 +43,11 @@ def _trained(algo, overrides):
         rewards=rng.random(200),
         terminals=np.arange(200) % 10 == 9,
     )
-    offline, online, uses_data = _phases(algo)
+    defaults = yaml.safe_load((CONF / f"{algo}.yaml").read_bytes())["defaults"]
+    offline, online = ({phase: "none"} not in defaults for phase in ("offline", "online"))
     results = o2o.train(
         *(f"algo={algo}", f"algo.{'offline' if offline else 'online'}.hidden=[16]", "batch_size=16"),
-        *(["algo.normalize=true", "data=file", f"data.path='{data}'"] if uses_data else []),
+        *(f"algo.normalize={offline}", "data=file", f"data.path='{data}'"),
         *(["online.steps=2", "online.warmup=2", "algo.updates_per_step=2"] if online else ["online.steps=0"]),
         *("env=custom", "env.name=far", f"env.id='{far_task.ID}'", "env.min_return=-50", "env.max_return=0"),
         *("offline.steps=4", "eval.episodes=3", "seed=[11,12]", "capture=false"),

@@ -50,6 +50,7 @@ def as_onnx(controller: Controller) -> bytes:
     names = ["obs/action" if name == "action" else name for name in names]  # the output has that name
     logging.getLogger("torch.onnx._internal.exporter._registration").setLevel(logging.ERROR)  # on torchvision
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # from inside the exporter
+        warnings.filterwarnings("ignore", "# The axis name")  # that several inputs share their batch axis
         exported = torch.onnx.export(
             program,
             input_names=names,
