@@ -103,6 +103,7 @@ def _adapt(task: gym.Env, env: EnvSettings) -> Checked:
 
 def _states(space: Any, env: EnvSettings) -> tuple[Box, ObsShapes | None]:
     """The flat observation space and, for a Dict, the parts that make it."""
+    shapes: ObsShapes | None
     if isinstance(space, Mapping):
         parts = {name: _part(name, part, env) for name, part in obs_parts(space, env.obs_keys).items()}
         boxes, shapes = list(parts.values()), {name: box.shape for name, box in parts.items()}
