@@ -13,6 +13,7 @@ import yaml
 import o2o
 from o2o.config import compose
 from o2o.runs import code, earlier
+from o2o.runs.definitions import Definitions
 from o2o.runs.folder import RunFolder, folder_of
 from o2o.system import imports
 from o2o.system.console import warn_once
@@ -125,12 +126,15 @@ def penalty(x, power=2):
     return WEIGHT * x**power
 
 class Mine(TD3BC):
+    updates = 0
+
     class Settings(TD3BC.Settings):
         beta: float = 0.5
 
     def update(self, batch, noise, tick):
         global calls
         calls += 1
+        Mine.updates += 1
         SEEN.append(penalty(tick) + lab.weights.REWARD)
         return super().update(batch, noise, tick)
 
@@ -153,8 +157,15 @@ def test_of_a_script_or_a_notebook_only_the_definitions_count(tmp_path, lab, mon
     assert {"__main__.Mine", "lab/weights.py"} <= first.keys()
     exec("SEEN.append(1); calls = 7", vars(sys.modules["__main__"]))  # as training does
     assert code.code_of(run).user == first == fingerprint("\n\n" + SCRIPT.replace("[], 0", "[], 1"))
+    assert first == fingerprint(SCRIPT + "Mine.updates = 5")
     for old, new in [("= 2, [", "= 3, ["), ("power=2", "power=3"), ("T * x", "T + x"), ("0.5", "0.6")]:
         assert code.differing(fingerprint(SCRIPT.replace(old, new)), first) == ["__main__.Mine"], new
+
+
+def test_a_description_does_not_depend_on_the_order_of_a_set():
+    one, other = ({"names": set(numbers)} for numbers in ([0, 8], [8, 0]))
+    assert repr(one) != repr(other)
+    assert Definitions().describe(one) == Definitions().describe(other)
 
 
 def test_an_edit_is_refused_until_rerun_sets_the_old_folder_aside(tmp_path, lab):

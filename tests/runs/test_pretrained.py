@@ -31,6 +31,7 @@ def test_a_hit_and_a_miss_give_the_same_run(tmp_path, monkeypatch, capsys, first
     assert tiny.rows(hit.folder) == tiny.rows(miss.folder)
 
 
+@pytest.mark.slow
 def test_exactly_what_the_offline_phase_depends_on_is_in_the_key(tmp_path):
     def key(*more, sha256="a"):
         (run,) = compose.members(compose.compose(tiny.overrides(tmp_path, *more)))

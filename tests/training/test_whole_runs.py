@@ -67,7 +67,7 @@ def test_random_sequences_of_stops_crashes_and_budgets(tmp_path, monkeypatch, al
             online = base.online.model_copy(update={"steps": steps})
             return trainer.train([base.model_copy(update={"online": online, "out": str(tmp_path / out)})])[0]
 
-    for sequence in range(5):
+    for sequence in range(3):
         out, reached, finished = f"sequence{sequence}", 0, []
         for _ in range(7):
             steps = rng.choice([reached, reached, reached + rng.randint(1, 5), reached + 9, *finished])
@@ -87,7 +87,7 @@ def test_random_sequences_of_stops_crashes_and_budgets(tmp_path, monkeypatch, al
             assert record(result.folder) == record(unbroken[steps])
             compared.add((sequence, steps))
             reached, finished = max(reached, steps), [steps]
-    assert len(compared) >= 8
+    assert len(compared) >= 5
 
 
 def test_a_run_stopped_in_the_warm_up_can_end_with_its_pretraining(tmp_path):

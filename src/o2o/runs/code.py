@@ -71,6 +71,7 @@ def code_of(run: RunSettings, phase: str = "online") -> Code:
     return code
 
 
+@cache
 def pretraining_engine() -> dict[str, str]:
     """The files that every offline phase runs, from reading the data to evaluating the policy."""
 

@@ -7,6 +7,7 @@ import dis
 import inspect
 import re
 from collections.abc import Iterator
+from pprint import pformat
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -48,11 +49,21 @@ class Definitions:
         return value.__qualname__
 
     def _class(self, kind: type) -> Any:
-        parts = {name: repr(field.default) for name, field in getattr(kind, "model_fields", {}).items()}
+        parts = {name: _text(field.default) for name, field in getattr(kind, "model_fields", {}).items()}
+        methods = (getattr(value, "__func__", value) for value in vars(kind).values())
+        steps = [
+            step
+            for each in methods
+            if isinstance(each, FunctionType)
+            for step in _instructions(each.__code__)
+        ]
+        assigned = {
+            step.argval for step in steps if step.opname == "STORE_ATTR"
+        }  # such as a count of instances
         for name, value in vars(kind).items():
             if isinstance(value, type | FunctionType | staticmethod | classmethod | property):
                 parts[name] = self.describe(value)
-            elif not name.startswith("__"):
+            elif not name.startswith("__") and name not in assigned:
                 parts[name] = self._as_first_met(kind, name, value)
         return [self.describe(kind.__bases__), parts]
 
@@ -80,6 +91,6 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 
 def _text(value: object) -> str:
-    """The same in every process: a set is sorted, and addresses are left out."""
-    text = repr(sorted(map(repr, value)) if isinstance(value, set | frozenset) else value)
+    """The same in every process: addresses are left out, and `pformat` sorts each set that it must wrap."""
+    text = repr(value) if isinstance(value, str | int | None) else pformat(value, width=1, sort_dicts=False)
     return re.sub(r" at 0x[0-9a-fA-F]+", "", text)

@@ -27,21 +27,21 @@ def check(runs: Sequence[RunSettings]) -> None:
 
     Other code of o2o's own only earns a warning, since an upgrade must never cost a run. Nothing is written.
     """
+    current: dict[str, Code] = {}
     for run in runs:
         _check_settings(run)
+        if _kind(run) not in current:  # for new runs too, so that their code is met before any of it has run
+            current[_kind(run)] = code_of(run, "online" if run.online.steps else "offline")
     recorded = [(run, code) for run in runs if not _reruns(run) and (code := _trained_with(run))]
-    current: dict[str, Code] = {}
     edited: dict[Path, list[str]] = {}
     upgraded: dict[Path, list[str]] = {}
     for (run, then), named in zip(recorded, named_weights.find([run for run, _ in recorded]), strict=True):
-        folder, phase = folder_of(run), "online" if run.online.steps else "offline"
+        folder, now = folder_of(run), current[_kind(run)]
         if named and then.pretrained not in (None, named[1].sha256):
             raise O2OError(f"The networks in {named[0]} have changed since {folder} took them. {_ADVICE}")
-        if (key := repr((run.algo, run.env.id, run.offline, run.pretrained, phase))) not in current:
-            current[key] = code_of(run, phase)
-        if files := differing(then.user, current[key].user):
+        if files := differing(then.user, now.user):
             edited[folder] = files
-        if files := differing(then.installed, current[key].installed):
+        if files := differing(then.installed, now.installed):
             upgraded[folder] = files
     if edited:
         raise O2OError(f"{_changes(edited)} {_ADVICE} To keep what was trained, undo the edit.")
@@ -64,6 +64,13 @@ def set_aside(runs: Sequence[RunSettings]) -> list[RunSettings]:
     if moved:
         say(f"Training again. The old {_count(moved, 'folder')} set aside in {os.path.commonpath(moved)}")
     return [run.model_copy(update={"rerun": False}) for run in runs]
+
+
+def _kind(run: RunSettings) -> str:
+    """Runs of one kind have the same code."""
+    nodes = (run.algo.offline, run.algo.offline_sampler, run.algo.online, run.algo.sampler)
+    phases = bool(run.offline.steps and not run.pretrained), bool(run.online.steps)
+    return repr(([node and node.get("_target_") for node in nodes], run.env.id, phases))
 
 
 def _reruns(run: RunSettings) -> bool:

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
-from importlib import metadata
 from typing import Any
 
 from o2o.config import RunSettings
@@ -12,6 +10,7 @@ from o2o.config.identity import EXECUTION, digest
 from o2o.errors import O2OError
 from o2o.runs.checkpoint import Checkpoint
 from o2o.runs.code import code_of, pretraining_engine
+from o2o.runs.provenance import versions
 from o2o.system.console import warn
 from o2o.system.files import cache_root, exclusive
 
@@ -37,7 +36,8 @@ class Entry:
 
     def _key(self) -> str:
         code = code_of(self._run, "offline").model_dump()
-        return digest([self._inputs, code, pretraining_engine(), _libraries()])[:32]
+        libraries = [versions().get(name) for name in ("torch", "gymnasium", "mujoco")]
+        return digest([self._inputs, code, pretraining_engine(), libraries])[:32]
 
     @contextmanager
     def owned(self, while_waiting: Callable[[], None]) -> Iterator[None]:
@@ -66,12 +66,3 @@ class Entry:
             pretrained.write(self.path)
         except O2OError as error:
             warn(f"{error} The run goes on, but its pretraining is not cached.")
-
-
-@cache
-def _libraries() -> list[str]:
-    return [
-        found.version
-        for name in ("torch", "gymnasium", "mujoco")
-        for found in metadata.distributions(name=name)
-    ]

@@ -5,6 +5,7 @@ import platform
 import shutil
 import subprocess
 from datetime import UTC, datetime
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,10 @@ _PACKAGES = {"o2o", "torch", "numpy", "gymnasium", "mujoco", "minari", "hydra-co
 
 
 def provenance(**execution: Any) -> dict[str, Any]:
-    installed = (found for name in sorted(_PACKAGES) for found in metadata.distributions(name=name))
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "python": platform.python_version(),
-        "versions": {package.name: package.version for package in installed},
+        "versions": versions(),
         "commit": _commit(),
         "system": platform.platform(),
         "cpu": _processor(),
@@ -27,6 +27,12 @@ def provenance(**execution: Any) -> dict[str, Any]:
         "memory": usable_memory(),
         **execution,
     }
+
+
+@cache
+def versions() -> dict[str, str]:
+    installed = ((name, found) for name in sorted(_PACKAGES) for found in metadata.distributions(name=name))
+    return {name: found.version for name, found in installed}
 
 
 def _commit() -> str | None:
