@@ -36,7 +36,7 @@ class Member:
         self.unlogged: Totals = {}  # of the latest checkpoint
         self._pretraining: str | None = None
         self.long_seeds = False  # a run that the first release began keeps the seeds that its task got then
-        self._phase_with_code: str | None = None  # the phase whose code this process has recorded
+        self._saved_phase: str | None = None  # of the last checkpoint that this process wrote
         self._wandb = WandbLogger(run, folder.path)
 
         record = folder.record()
@@ -115,7 +115,7 @@ class Member:
         self._wandb.log(row)
 
     def save(self, phase: str, step: int, tensors: State, unlogged: Totals | None = None) -> None:
-        if phase != self._phase_with_code:
+        if phase != self._saved_phase:
             self._record_code(phase)
         sha256, metrics, self.unlogged = self.task.data["sha256"], self.folder.metrics(), unlogged or {}
         saved = Checkpoint(
@@ -132,7 +132,7 @@ class Member:
             now.user |= earlier.user
             now.installed |= earlier.installed
         self.folder.write_json(code.FILE, now.model_dump())
-        self._phase_with_code = phase
+        self._saved_phase = phase
 
     def lacks_last_row(self, phase: str) -> bool:
         """Whether its checkpoint ends `phase`, but the row with the last evaluation is still to come."""
@@ -148,6 +148,8 @@ class Member:
 
     def keep_pretrained(self) -> None:
         """Write the networks that `pretrained=` can name, before the online phase changes them."""
+        if self._saved_phase is None and (self.folder.path / weights.FILE).exists():
+            return
         if self.named:
             borrowed = self.named.pretraining.model_copy(update={"borrowed": True})
             replace(self.named, pretraining=borrowed).write(self.folder.path)
