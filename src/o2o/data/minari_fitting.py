@@ -24,7 +24,7 @@ from o2o.system.console import warn_once
 
 def to_task(recording: Recording, metadata: Metadata, env: EnvSettings | None, name: str) -> Recording:
     """The rows with their actions in the task's own units, after a warning for each other difference."""
-    recorded = metadata.env_spec or Spec(id="")
+    recorded = metadata.recorded_in or Spec(id="")
     if env is None or env.id is None:
         if any(wrapper.name == "RescaleAction" for wrapper in recorded.additional_wrappers):
             warn_once(f"{name} was recorded under RescaleAction. With no task, its actions keep those units.")
@@ -92,7 +92,7 @@ def _check_order(states: Dict, env: EnvSettings) -> None:
 
 
 def _other_wrappers(metadata: Metadata, spec: EnvSpec) -> Iterator[str]:
-    if (recorded := metadata.env_spec) is None:
+    if (recorded := metadata.recorded_in) is None:
         return
     for wrapper in added_wrappers(recorded, spec.additional_wrappers):
         if not is_followed(wrapper):

@@ -86,6 +86,10 @@ class Metadata(BaseModel):
     requirements: Any = None
     source: Any = None  # o2o's own label
 
+    @property
+    def recorded_in(self) -> Spec | None:
+        return self.env_spec or self.eval_env_spec
+
     def references(self) -> tuple[float, float] | None:
         low, high = self.ref_min_score, self.ref_max_score
         return (low, high) if low is not None and high is not None and 0 < high - low < math.inf else None

@@ -142,7 +142,7 @@ def _simulator(dataset_id: str, metadata: Metadata, needed: bool) -> dict[str, A
     try:
         if spec is None:
             raise minari_task.NoSimulator("it names no environment. Name one with env.id.")
-        return minari_task.settings(spec, metadata.env_spec or spec)
+        return minari_task.settings(spec, metadata.recorded_in or spec)
     except minari_task.NoSimulator as error:
         if needed:
             raise O2OError(f"{error} Or train without a simulator, with online.steps=0.") from error
