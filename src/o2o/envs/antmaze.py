@@ -26,10 +26,11 @@ def _xml(maze: Maze) -> str:
         "option": {"timestep": "0.02"},
         "default/geom": {"solimp": "0.8 0.8 0.01"},
         "actuator/motor": {"gear": "30"},
-        # The rest is only for the picture: a plain floor, on which a small ant stands out.
+        # The rest is only for the picture, in which a small ant has to stand out.
         "worldbody/geom": {"rgba": "0.75 0.75 0.72 1"},
         "asset/texture[@name='texplane']": {"rgb1": "0.75 0.75 0.75"},
         "asset/material[@name='MatPlane']": {"reflectance": "0", "specular": "0"},
+        "worldbody/body/camera": {"pos": "0 -1.5 3", "xyaxes": "1 0 0 0 2 1"},  # above the walls, not in one
         "worldbody/light": {"castshadow": "false"},
         "worldbody/body//geom": {"rgba": "0.75 0.2 0.05 1"},
     }
@@ -94,6 +95,8 @@ class AntMaze(physics.Robot, gymnasium.utils.EzPickle):
             raise ValueError(f"maze must be one of {', '.join(MAZES)}, not {maze!r}.")
         self.maze = MAZES[maze]
         self.goal = np.array(centre(self.maze.goal_cell))
+        if kwargs.get("camera_name") is None and kwargs.get("camera_id") is None:
+            kwargs = {**kwargs, "camera_id": -1}  # the free camera; early Gymnasium 1.x would follow the ant
         super().__init__(**{"default_camera_config": _view_from_above(self.maze), **kwargs})
         self._advance = physics.classical_rk4(self.model, self.data)
         self._solid = self.model.geom_conaffinity[1 : 1 + len(self.maze.cells("#"))]  # walls follow the floor
