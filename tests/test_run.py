@@ -6,11 +6,16 @@ from pathlib import Path
 from statistics import fmean
 
 import pytest
+from hydra._internal.core_plugins import basic_launcher
 from hydra.core.hydra_config import HydraConfig
 
 from o2o import run
+from o2o.agents import TD3
 from o2o.config import compose
-from tests.sweep.commands import ENDLESS, QUIET, SWING, TOY, Command, call, results, statuses, training
+from o2o.errors import Interrupted
+from o2o.system.signals import handled_by
+from o2o.training import trainer
+from tests.sweep.commands import ENDLESS, QUIET, SWING, TOY, call, results, statuses
 
 
 @pytest.fixture(autouse=True)
@@ -41,6 +46,7 @@ def test_the_main_job_ends_with_the_scores_and_their_data(capsys):
         ("algo=nope", "There is no algo=nope"),
         ("iql", "Cannot read the argument iql"),
         ("--config-dir absent", "absent' not found"),
+        ("launcher=gpus hydra/sweeper=basic", "launcher=gpus needs o2o's own sweeper"),
         ("--resolve", "--resolve flag"),
     ],
 )
@@ -55,9 +61,15 @@ def test_a_run_that_diverges_fails_the_command(capsys):
     assert statuses() == ["failed"] and "1 of 1 runs did not finish" in capsys.readouterr().err
 
 
-def test_a_fault_in_a_task_keeps_its_traceback():
-    with pytest.raises(ValueError, match="the counter broke"):
-        call(*TOY, "env.kwargs.raises_at=2", "workers=0")
+def test_a_fault_in_an_agent_keeps_its_traceback(monkeypatch):
+    monkeypatch.setattr(TD3, "update", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        call(*TOY)
+
+
+def test_an_agent_that_exits_fails_the_command(monkeypatch, capsys):
+    monkeypatch.setattr(TD3, "update", lambda *_: sys.exit(0))
+    assert call(*TOY) == 1 and "test_run.py" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("scale", "expected"), [([], 6), (["env.min_return=2", "env.max_return=10"], 50)])
@@ -67,20 +79,47 @@ def test_the_job_returns_its_mean_final_score(scale, expected, monkeypatch):
     assert run.job(config) == expected
 
 
-def test_another_sweeper_can_drive_the_job():
+def test_another_sweeper_drives_the_job_and_a_signal_reaches_the_launcher_s_handler(monkeypatch):
+    heard, train, run_job = [], trainer.train, basic_launcher.run_job
+
+    def under_a_scheduler(**job):
+        with handled_by(lambda number, _: heard.append(number)):
+            return run_job(**job)
+
+    def warned_once(runs):
+        if not heard:
+            raise Interrupted(signal.SIGUSR2)
+        return train(runs)
+
+    monkeypatch.setattr(basic_launcher, "run_job", under_a_scheduler)
+    monkeypatch.setattr(trainer, "train", warned_once)
     assert call("-m", "hydra/sweeper=basic", *SWING, "seed=[0,1]", "batch_size=4,8") == 0
-    assert statuses() == ["finished"] * 4
+    assert statuses() == ["finished"] * 4 and heard == [signal.SIGUSR2]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("arguments", [[], ["-m", "batch_size=4,8"]], ids=["run", "sweep"])
-def test_a_signal_ends_the_command_with_how_to_resume(arguments):
-    with Command(*ENDLESS, *arguments) as command:
-        command.wait_until(lambda: training(1))
-        command.send_signal(signal.SIGTERM)
-        code, output = command.finish()
-    assert code == 143 and output.endswith("Stopped by SIGTERM. Repeat the same command to resume.\n")
-    assert statuses() == ["interrupted"]
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [([], "the same command"), (["-m", "batch_size=4,8", "rerun=true"], "the command without rerun=true")],
+)
+def test_a_signal_ends_the_command_with_how_to_resume(arguments, advice, monkeypatch, capsys):
+    update, pending = TD3.update, [signal.SIGTERM]
+
+    def signalled(*args):
+        if pending:
+            signal.raise_signal(pending.pop())
+        return update(*args)
+
+    monkeypatch.setattr(TD3, "update", signalled)
+    assert call(*ENDLESS, *arguments) == 143 and statuses() == ["interrupted"]
+    assert capsys.readouterr().err.endswith(f"Stopped by SIGTERM. Repeat {advice} to resume.\n")
+
+
+@pytest.mark.parametrize("module", ["o2o.run", "o2o"])
+def test_on_windows_the_commands_name_the_supported_systems(module):
+    windows = "import runpy, signal, sys; sys.platform = 'win32'; del signal.SIGUSR2, signal.SIGHUP"
+    code = f"{windows}; sys.modules['fcntl'] = None; runpy.run_module('{module}', run_name='__main__')"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (1, "Error: o2o runs on Linux and macOS. On Windows, use WSL.\n")
 
 
 def test_the_package_and_its_entry_import_no_torch():

@@ -1,6 +1,12 @@
 """`python -m o2o.run`: train one setting or, with `-m`, a sweep."""
 
+# ruff: noqa: E402
+from o2o.system.supported import require_supported_system
+
+require_supported_system()
+
 import os
+import re
 import signal
 import sys
 from collections.abc import Iterator
@@ -8,13 +14,11 @@ from contextlib import contextmanager
 
 import hydra
 from hydra._internal.utils import get_args_parser
-from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from o2o.config import compose
-from o2o.errors import Interrupted, O2OError
-from o2o.runs import summary
+from o2o.errors import O2OError
+from o2o.sweep.setting import serving_other_sweepers, train_setting
 from o2o.system.console import say, stderr
 from o2o.system.files import CONF
 from o2o.system.signals import Stopped, handled_by, stop
@@ -22,27 +26,14 @@ from o2o.system.signals import Stopped, handled_by, stop
 
 @hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")
 def job(config: DictConfig) -> float | None:
-    """Train one run for each seed, and return their mean final score for a hyperparameter sweeper."""
-    try:
-        members = compose.members(config, HydraConfig.get().overrides.task)
-
-        from o2o.training import trainer  # torch is imported only once the settings are known to be good
-
-        results = trainer.train(members)
-        summary.conclude(results)
-    except Interrupted as interrupted:
-        raise Stopped(interrupted.signal) from None
-    except O2OError:
-        if HydraConfig.get().mode == RunMode.MULTIRUN:
-            raise
-        with _reported():  # here, before Hydra adds a line of its own
-            raise
-    return summary.mean_final(results)
+    """Train one run for each seed, and return their mean final score."""
+    with _reported():  # here, before Hydra adds a line of its own
+        return train_setting(config)
 
 
 def main() -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors instead of printing them
-    with _reported(), handled_by(stop), compose.hydra_errors():
+    with _reported(), handled_by(stop), compose.hydra_errors(), serving_other_sweepers():
         sys.argv[1:] = _arguments(sys.argv[1:])
         if config_dir := get_args_parser().parse_args().config_dir:
             paths = [os.environ.get("PYTHONPATH"), str(compose.importable(config_dir))]
@@ -67,7 +58,9 @@ def _reported() -> Iterator[None]:
         sys.exit(1)
     except (Stopped, KeyboardInterrupt) as stopped:
         number = getattr(stopped, "signal", signal.SIGINT)
-        say(f"Stopped by {number.name}. Repeat the same command to resume.")
+        reruns = any(re.fullmatch(r"\+*rerun=true", word, re.IGNORECASE) for word in sys.argv)
+        command = "the command without rerun=true" if reruns else "the same command"
+        say(f"Stopped by {number.name}. Repeat {command} to resume.")
         sys.exit(128 + number)
 
 

@@ -14,6 +14,7 @@ QUIET = ["wandb.mode=disabled", "device=cpu", "eval.episodes=1", "batch_size=8"]
 SWING = [*QUIET, "algo=td3", "algo.online.hidden=[8]", "online.steps=4", "online.warmup=2"]
 SWING += ["env=custom", "env.id=Pendulum-v1", "env.max_episode_steps=3"]
 TOY = [*SWING, "env.id=tests.envs.toys:Counter-v0", "env.name=toy"]
+WEARING = [*TOY, "env.id=tests.sweep.tasks:Wearing-v0", "online.steps=10", "workers=0"]
 ENDLESS = [*SWING, "online.steps=1e8", "log.every=20", "eval.every=1e8", "checkpoint.every=1e8"]
 
 
@@ -30,12 +31,14 @@ def call(*arguments):
 class Command(subprocess.Popen):
     """The command in a process group of its own, as a shell would start it."""
 
-    def __init__(self, *arguments, **env):
+    def __init__(self, *arguments, program=("-m", "o2o.run"), **env):
         self.log = Path("command.log")
-        path = os.pathsep.join([str(Path.cwd()), str(Path(__file__).parents[2])])
+        path = os.pathsep.join(
+            [str(Path.cwd()), str(Path(__file__).parents[2]), *filter(None, [os.getenv("PYTHONPATH")])]
+        )
         with self.log.open("w") as log:
             super().__init__(
-                [sys.executable, "-m", "o2o.run", *arguments],
+                [sys.executable, *program, *arguments],
                 env={**os.environ, "PYTHONPATH": path, **env},
                 stdout=log,
                 stderr=log,

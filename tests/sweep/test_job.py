@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from o2o.agents import TD3
+from o2o.engine import memory
 from o2o.errors import CaptureFailed
 from tests.sweep.commands import SWING, call, results, statuses
 
@@ -45,16 +46,13 @@ def test_a_lasting_error_is_met_once(monkeypatch, capsys, error):
     assert "capture=false" in capsys.readouterr().err
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "text",
-    [
-        "CUDA out of memory. Tried to allocate 2 GiB",
-        "CUDA error: out of memory",
-        "CUBLAS_STATUS_ALLOC_FAILED",
-    ],
-)
-def test_after_running_out_of_memory_each_half_starts_with_earlier_groups_freed(monkeypatch, text):
+@pytest.mark.parametrize("text", ["CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED"])
+def test_running_out_of_memory_is_no_lasting_error(text):
+    assert not memory.is_lasting_cuda_error(RuntimeError(text))
+
+
+def test_after_running_out_of_memory_each_half_starts_with_earlier_groups_freed(monkeypatch):
+    text = "CUDA out of memory. Tried to allocate 2 GiB"
     tried = fail_with(monkeypatch, lambda _, members: members > 3 and RuntimeError(text))
     weights, alive, failing = [], [], TD3.update
 

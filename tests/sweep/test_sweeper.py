@@ -8,20 +8,16 @@ import gymnasium
 import h5py
 import numpy as np
 import pytest
+import yaml
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
 
 from o2o.data import d4rl, minari_sets, replica
-from o2o.system.files import cache_root
+from o2o.sweep.expanding import parse, values_of
+from o2o.system.files import CONF, cache_root
 from o2o.training import trainer
 from tests.data.datasets import minari_dataset
-from tests.sweep.commands import QUIET, SWING, TOY, call, results, statuses
-
-
-@pytest.fixture
-def groups(monkeypatch):
-    """Each group that reaches the trainer."""
-    seen, train = [], trainer.train
-    monkeypatch.setattr(trainer, "train", lambda members: seen.append(members) or train(members))
-    return seen
+from tests.sweep.commands import QUIET, SWING, WEARING, call, results, statuses
 
 
 @pytest.mark.slow
@@ -36,10 +32,15 @@ def test_table_4_is_180_runs_from_135_pretrainings_and_is_not_trained_twice(grou
     table = capsys.readouterr().out
     assert table.count("n=5/5") == 36
 
-    assert call("-m", "experiment=table4", *tiny) == 0
+    assert call("-m", "experiment=table4", "algo=pex", *tiny) == 0
     again = capsys.readouterr()
-    assert len(groups) == 8 and "180 finished, 0 to train" in again.err
-    assert sorted(again.out.splitlines()) == sorted(table.splitlines())
+    assert len(groups) == 8 and "45 finished, 0 to train" in again.err
+    rows, again_rows = (
+        [line.split() for line in text.splitlines() if "pex" in line] for text in (table, again.out)
+    )
+    assert sorted(again_rows) == sorted(rows)
+    stored = yaml.safe_load((CONF / "experiment/table4.yaml").read_text())["hydra"]["sweeper"]["params"]
+    assert stored["algo"] == "awac,iql,pex,drb_tdc"
 
 
 @pytest.mark.slow
@@ -60,10 +61,10 @@ def test_a_dry_run_shows_groups_finished_runs_and_data_and_touches_nothing(group
 
 @pytest.mark.slow
 def test_experiments_can_be_swept_and_narrowed(capsys):
-    assert call("experiment=small,quick", "--dry-run") == 0
-    assert "37 runs" in capsys.readouterr().out
-    assert call("experiment=small", "env=hopper-medium-v2", "seed=7,7", "--dry-run") == 0
-    assert "\n4 runs" in capsys.readouterr().out
+    assert call("experiment=small,quick", "env=hopper-medium-v2", "--dry-run") == 0
+    assert "\n13 runs" in capsys.readouterr().out
+    assert call("experiment=small", "algo=iql", "seed=7,7", "--dry-run") == 0
+    assert "\n3 runs" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("name", "runs"), [("small_ablations", 12), ("long", 3)])
@@ -76,7 +77,7 @@ def test_experiments_built_on_the_small_one_replace_its_grid(capsys, name, runs)
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("env=glob(*ant*)", "env=glob(*ant*) matches nothing"),
+        ("env=glob(*dog*)", "env=glob(*dog*) matches nothing"),
         ("seed=range(0)", "matches nothing"),
         ("seed=range(1000000000)", "more than 10,000 runs"),
         ("env=[hopper-medium,walker2d-medium]", "a run has one env"),
@@ -86,7 +87,7 @@ def test_experiments_built_on_the_small_one_replace_its_grid(capsys, name, runs)
         ("+algo.online.taw=0.1,0.2", "Did you mean algo.online.tau?"),
         ("env.id=Pendulum-v1,CartPole-v1", "Discrete actions"),
         ("online.steps=4,8", "online.steps=4 and online.steps=8 are one run"),
-        ("algo.online.tau=interval(0,1)", "needs a hyperparameter sweeper"),
+        ("algo.online.tau=interval(0,1)", "add tune=optuna"),
         ("hydra.sweeper.max_members=0", "hydra.sweeper.max_members=0"),
         ("device=cpu,cuda:99 out=${device}", "device=cuda:99 is not there"),
         ("out=/dev/null/runs", "Cannot write /dev/null/runs"),
@@ -106,6 +107,22 @@ def test_a_finished_sweep_notices_that_its_file_has_changed(capsys):
         np.savez("mine.npz", **rows, rewards=[0, 1, last_reward], terminals=[False, False, True])
         assert call(*sweep, "data=file", "data.path=mine.npz") == code
     assert "The data has changed" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_sweep_refuses_the_runs_of_edited_code_and_reruns_them_once(groups, monkeypatch, capsys):
+    def command(*more):
+        sys.modules.pop("edited", None)  # as a new process would import it anew
+        return call("-m", "--config-dir", ".", *SWING, "algo.online._target_=edited.Mine", "seed=0,1", *more)
+
+    monkeypatch.syspath_prepend(".")
+    Path("edited.py").write_text("from o2o.agents import TD3\nclass Mine(TD3): pass\n")
+    assert command() == 0
+    Path("edited.py").write_text("from o2o.agents import TD3\nclass Mine(TD3): changed = True\n")
+    assert command() == 1 and "edited.py" in capsys.readouterr().err
+    assert command("rerun=true", "--dry-run") == 0 and capsys.readouterr().out.count("(again)") == 2
+    assert command("rerun=true") == 0 and len(groups) == 2
+    assert not any(run.rerun for run in groups[1]) and len(list(Path("runs/.replaced").iterdir())) == 2
 
 
 OFFLINE = ["-m", *QUIET, "algo=awac", "algo.offline.hidden=[8]", "offline.steps=2", "online.steps=0"]
@@ -158,13 +175,16 @@ def test_each_failure_is_in_its_folder_at_once_and_in_the_summary(monkeypatch, c
         return train(members)
 
     monkeypatch.setattr(trainer, "train", watched)
-    assert call("-m", *TOY, "env.kwargs.raises_at=1,2,9") == 1
+    assert call("-m", *WEARING, "env.kwargs.fault=raises,exits,none") == 1
     assert tracebacks_before == [0, 1, 2] and statuses() == ["failed", "failed", "finished"]
     out, err = capsys.readouterr()
-    for folder in (folder for folder, result in results().items() if result["status"] == "failed"):
-        assert "ValueError: the counter broke" in (folder / "traceback.txt").read_text()
-        assert re.search(f"Failed: .*{folder.name}: ValueError: the counter broke", err)
-    assert re.search(r"raises_at=9 .* n=1/1 .* 6\.0 \(return\)", out) and out.count("n=0/1") == 2
+    failed = [folder for folder, result in results().items() if result["status"] == "failed"]
+    for cause in ("the counter broke", "exit"):
+        (folder,) = (folder for folder in failed if cause in results()[folder]["error"])
+        assert cause in (folder / "traceback.txt").read_text()
+        assert re.search(f"Failed: .*{folder.name}: .*{cause}", err)
+    assert "Group 3 of 3: td3 env.kwargs.fault=none, toy seed 0" in err
+    assert re.search(r"fault=none .* n=1/1 .* 6\.0 \(return\)", out) and out.count("n=0/1") == 2
     assert err.endswith("Error: 2 of 3 runs did not finish.\n")
 
 
@@ -176,6 +196,16 @@ def test_a_member_that_raises_does_not_take_its_group_with_it(monkeypatch, capsy
     assert [(r["seed"], r["status"]) for r in results().values()] == [(0, "finished"), (2, "finished")]
     out, err = capsys.readouterr()
     assert "n=2/3" in out and "seed1: ZeroDivisionError" in err
+
+
+def test_a_task_that_exits_before_training_fails_the_command(capsys):
+    assert call("-m", *WEARING, "env.kwargs.fault=exits-at-once") == 1 and "exit" in capsys.readouterr().err
+
+
+def test_a_glob_takes_antmaze_only_where_it_asks_for_it():
+    loader = ConfigLoaderImpl(create_config_search_path(str(CONF)))
+    for pattern, count in {"*medium*": 9, "ant*medium*": 2, "[*medium*,*umaze*]": 11}.items():
+        assert len(values_of(loader, parse(loader, [f"env=glob({pattern})"])["env"])) == count
 
 
 OTHER_APPLICATION = """

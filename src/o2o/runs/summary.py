@@ -25,8 +25,10 @@ _SOURCES = {
 
 def mean_final(results: Sequence[Result]) -> float | None:
     """The mean final score, or the mean return where the task has no reference returns."""
-    values = [value for result in results if (value := _values(result)[1]) is not None]
-    return fmean(values) if values else None
+    ended = [result for result in results if result.final_return is not None]
+    if len({_is_scored(result) for result in ended}) > 1:
+        raise O2OError("Some of these tasks have reference returns and some have none, so they have no mean.")
+    return fmean(_figures(ended, "final")) if ended else None
 
 
 def conclude(results: Sequence[Result], labels: Mapping[Path, str] | None = None) -> None:
@@ -41,20 +43,29 @@ def conclude(results: Sequence[Result], labels: Mapping[Path, str] | None = None
     table = Table("algo", "env", "data", "seed", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     table.add_column("offline", justify="right")
     table.add_column("final", justify="right")
+    if with_success := any(result.final_success is not None for result in results):
+        table.add_column("success", justify="right")
     for seeds, runs in rows:
         first = runs[0]
         algo = first.algo if first.ablation == "none" else f"{first.algo} {first.ablation}"
         name = f"{algo} {(labels or {}).get(first.folder, '')}".strip()
-        offline, final = (_cell(_finished(runs), phase) for phase in (0, 1))
-        table.add_row(
-            name, first.env, first.data["source"], seeds, offline, final if _finished(runs) else "failed"
-        )
+        done = _finished(runs)
+        unit = "" if any(map(_is_scored, done)) else " (return)"
+        cells = [
+            _cell(_figures(done, "offline"), unit),
+            _cell(_figures(done, "final"), unit) if done else "failed",
+        ]
+        if with_success:
+            cells.append(
+                _cell([100 * run.final_success for run in done if run.final_success is not None], "%")
+            )
+        table.add_row(name, first.env, first.data["source"], seeds, *cells)
     # Wide enough that nothing is cut short in a log file.
     Console(width=max(stdout.width, 200), markup=False, emoji=False, highlight=False).print(table)
 
     spread = ", mean ± standard deviation over seeds" if len(results) > len(settings) else ""
     sources = "; ".join(dict.fromkeys(_SOURCES[result.data["source"]] for result in results))
-    what = "Normalised score" if any(r.final_score is not None for r in results) else "Return"
+    what = "Normalised score" if any(map(_is_scored, results)) else "Return"
     stdout.print(f"{what} at each phase's last evaluation{spread}. Data: {sources}.")
     stdout.print(f"Saved in {os.path.commonpath([result.folder.absolute() for result in results])}")
 
@@ -69,16 +80,18 @@ def _finished(results: Sequence[Result]) -> list[Result]:
     return [result for result in results if result.status == "finished"]
 
 
-def _values(result: Result) -> tuple[float | None, float | None]:
-    if result.final_score is None:
-        return result.offline_return, result.final_return
-    return result.offline_score, result.final_score
+def _is_scored(result: Result) -> bool:
+    return result.offline_score is not None or result.final_score is not None
 
 
-def _cell(results: Sequence[Result], phase: int) -> str:
-    values = [value for result in results if (value := _values(result)[phase]) is not None]
+def _figures(results: Sequence[Result], phase: str) -> list[float]:
+    """Scores or returns, never some of each. A run that lacks the figure is left out."""
+    field = f"{phase}_score" if any(map(_is_scored, results)) else f"{phase}_return"
+    return [value for result in results if (value := getattr(result, field)) is not None]
+
+
+def _cell(values: list[float], unit: str) -> str:
     if not values:
         return "-"
     spread = f" ± {stdev(values):.1f}" if len(values) > 1 else ""
-    unit = " (return)" if results[0].final_score is None else ""
     return f"{fmean(values):.1f}{spread}{unit}"

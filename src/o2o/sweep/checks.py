@@ -1,40 +1,65 @@
 """The checks of a sweep that need torch or a simulator. They cover every run before the first job starts."""
 
 from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
 
 from o2o import engine
 from o2o.agents import build
 from o2o.config import RunSettings
 from o2o.data import d4rl, files, minari_sets, replica, sources
 from o2o.envs.make import spaces_of
+from o2o.envs.trial import try_task
 from o2o.errors import O2OError
-from o2o.runs.folder import finished
+from o2o.runs import checkpoint, earlier, named_weights
+from o2o.runs.folder import Result, RunFolder, folder_of
 from o2o.training import capacity
 
 
-def settings(runs: list[RunSettings]) -> None:
-    """The algorithms and the tasks, before anything is downloaded. A Minari dataset brings its own task."""
+def agents(runs: list[RunSettings]) -> None:
     for run in {repr(run.algo): run for run in runs}.values():
         capacity.check_agents(run)
         build.check(run)
+
+
+def tasks(runs: list[RunSettings], tried: set[str]) -> None:
+    """Before anything is downloaded. A Minari dataset brings its own task, and a robot is left to its job."""
     for env in {repr(run.env): run.env for run in runs if run.data.source != "minari"}.values():
-        if env.id:
-            spaces_of(env)
+        if env.id and repr(env) not in tried:
+            (spaces_of if env.single_instance else try_task)(env)
+            tried.add(repr(env))
 
 
-def data(runs: list[RunSettings], fetch: bool) -> None:
+def with_named_weights(runs: list[RunSettings]) -> list[RunSettings]:
+    """`pretrained=` brings its own offline agent, which is checked like any other."""
+    runs = named_weights.resolve(runs)
+    agents([run for run in runs if run.pretrained])
+    return runs
+
+
+folders, set_aside = earlier.check, earlier.set_aside
+
+
+def diverged(run: RunSettings) -> Result | None:
+    """The result of a run that would only diverge again. `folders` checks the code of a checkpoint."""
+    record = RunFolder(run).record()
+    again = str(record.get("error")).startswith("Diverged") and record["online_steps"] == run.online.steps
+    return Result(**record) if again and (folder_of(run) / checkpoint.LATEST).exists() else None
+
+
+def data(runs: list[RunSettings], results: Mapping[Path, Result], fetch: bool) -> None:
     """That a user's own data fits its task, and that no data has changed since a finished run used it."""
     by_data = defaultdict(list)
     for run in runs:
         by_data[repr((run.env, run.data))].append(run)
     for sharing in by_data.values():
-        run, done = sharing[0], [result for result in map(finished, sharing) if result]
+        run, done = sharing[0], [results[folder] for folder in map(folder_of, sharing) if folder in results]
         if run.data.source == "file" or (run.data.source == "minari" and _at_hand(run)):
             dataset = sources.load(run.env, run.data)
             sources.fit(dataset, run.env, spaces_of(run.env) if run.env.id else None)
             sha256 = dataset.sha256
         # A deleted replica is made again for this comparison only if unfinished runs need it anyway.
-        elif done and run.algo.uses_data and (_at_hand(run) or (fetch and len(done) < len(sharing))):
+        elif done and run.data.source != "none" and (_at_hand(run) or (fetch and len(done) < len(sharing))):
             is_replica = run.data.source == "replica"
             name = d4rl.plain_name(run.env.name)
             sha256 = files.sha256(
@@ -47,7 +72,7 @@ def data(runs: list[RunSettings], fetch: bool) -> None:
                 raise O2OError(
                     f"The data has changed since {result.folder} was trained on it (sha256 "
                     f"{str(result.data['sha256'])[:12]}, now {sha256[:12]}). "
-                    "Put the old data back, or choose another out=."
+                    "Put the old data back, choose another out=, or add rerun=true."
                 )
 
 

@@ -1,12 +1,14 @@
 """From a sweep's overrides to its validated runs."""
 
+import fnmatch
 import itertools
 import math
 from dataclasses import dataclass
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from omegaconf import DictConfig
+from hydra.core.override_parser.types import Glob, Override
+from omegaconf import DictConfig, open_dict
 
 from o2o.config import RunSettings, compose
 from o2o.errors import O2OError
@@ -30,8 +32,7 @@ def expand(loader: ConfigLoader, master: DictConfig, arguments: list[str]) -> li
     experiments = typed.get("experiment", [])
     for experiment in experiments or [""]:
         config = loader.load_sweep_config(master, [experiment]) if len(experiments) > 1 else master
-        stored = [f"{key}={value}" for key, value in (config.hydra.sweeper.params or {}).items()]
-        axes = _axes(loader, stored) | typed
+        axes = _axes(loader, stored_arguments(config)) | typed
         swept = [key for key, values in axes.items() if len(values) > 1 and key not in _SHOWN_ANYWAY]
         if experiment:
             axes["experiment"] = [experiment]
@@ -51,9 +52,44 @@ def expand(loader: ConfigLoader, master: DictConfig, arguments: list[str]) -> li
     return planned
 
 
+def stored_arguments(config: DictConfig) -> list[str]:
+    """The sweep that an experiment's file describes."""
+    return [f"{key}={value}" for key, value in (config.hydra.sweeper.params or {}).items()]
+
+
+def parse(loader: ConfigLoader, arguments: list[str]) -> dict[str, Override]:
+    """The last override of each key."""
+    overrides = OverridesParser.create(config_loader=loader).parse_overrides(
+        list(map(compose.tidy, arguments))
+    )
+    return {override.key_or_group: override for override in overrides}
+
+
+def values_of(loader: ConfigLoader, override: Override) -> list[str]:
+    """What a swept key takes in turn, as it would be typed."""
+    typed = str(override.input_line).lstrip("+")
+    if not override.is_discrete_sweep():
+        raise O2OError(f"{typed} is a range to search: add tune=optuna, or list the values instead.")
+    values = list(itertools.islice(override.sweep_string_iterator(), MAX_RUNS + 1))
+    if override.key_or_group == "env" and isinstance(glob := override.value(), Glob):
+        values = [name for name in values if any(name in _matched(word, values) for word in glob.include)]
+    if not values:
+        options = ", ".join(loader.get_group_options(override.key_or_group))
+        raise O2OError(f"{typed} matches nothing.{f' The choices are {options}.' if options else ''}")
+    return values
+
+
+def _matched(pattern: str, datasets: list[str]) -> list[str]:
+    """`*medium*` means locomotion's nine datasets: AntMaze needs a pattern that matches nothing else."""
+    names = fnmatch.filter(datasets, pattern)
+    return [name for name in names if not name.startswith("antmaze-")] or names
+
+
 def _runs(loader: ConfigLoader, master: DictConfig, overrides: list[str], seeds: list) -> list[RunSettings]:
     with compose.hydra_errors():
         config = loader.load_sweep_config(master, overrides)
+    with open_dict(config):
+        config.pop("tune", None)  # settings of the search, and not of a run
     runs = []
     for seed in seeds or [config.get("seed")]:
         config.seed = seed
@@ -63,23 +99,12 @@ def _runs(loader: ConfigLoader, master: DictConfig, overrides: list[str], seeds:
 
 def _axes(loader: ConfigLoader, arguments: list[str]) -> dict[str, list[str]]:
     """For each key, the overrides that it takes in turn."""
-    axes = {}
-    for override in OverridesParser.create(config_loader=loader).parse_overrides(
-        [compose.tidy(argument) for argument in arguments]
-    ):
-        key, typed = override.key_or_group, str(override.input_line)
-        if not override.is_sweep_override():
-            axes[key] = [typed]
-            continue
-        if not override.is_discrete_sweep():
-            raise O2OError(f"{typed.lstrip('+')} needs a hyperparameter sweeper: list the values instead.")
-        values = list(itertools.islice(override.sweep_string_iterator(), MAX_RUNS + 1))
-        if not values:
-            options = ", ".join(loader.get_group_options(key))
-            choices = f" The choices are {options}." if options else ""
-            raise O2OError(f"{typed.lstrip('+')} matches nothing.{choices}")
-        axes[key] = [f"{override.get_key_element()}={value}" for value in values]
-    return axes
+    return {
+        key: [f"{override.get_key_element()}={value}" for value in values_of(loader, override)]
+        if override.is_sweep_override()
+        else [str(override.input_line)]
+        for key, override in parse(loader, arguments).items()
+    }
 
 
 def _check_size(runs: int) -> None:

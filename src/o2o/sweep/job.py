@@ -1,18 +1,22 @@
 """What a launcher executes: one group of runs."""
 
-import os
 import signal
 import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from omegaconf import DictConfig
 
 from o2o.config import RunSettings
 from o2o.errors import CaptureFailed, DoesNotFit, Interrupted, O2OError
-from o2o.runs.folder import Result, finished
-from o2o.sweep.processes import Coordinator
-from o2o.system import resources
+from o2o.runs.folder import Result, finished, folder_of
+from o2o.sweep.processes import Placement
 from o2o.system.console import say, warn
+from o2o.system.signals import Stopped
+
+Labels = Mapping[Path, str]  # each run's swept values, by its folder
 
 
 @dataclass(frozen=True)
@@ -20,38 +24,59 @@ class GroupJob:
     """Carries the settings as they were validated, so editing `conf/` cannot change a job in a queue."""
 
     groups: list[list[RunSettings]]
-    coordinator: Coordinator | None = None  # under joblib, with several processes
-    cores: int | None = None  # its share, where jobs run side by side on one machine
+    labels: Labels
+    placement: Placement
 
     def __call__(self, config: DictConfig) -> list[Result]:
         number = config.group
         group = self.groups[number]
-        if self.cores:
-            os.environ[resources.SHARE] = str(self.cores)
 
         def work(device: str | None) -> list[Result]:
-            say(
-                f"Group {number + 1} of {len(self.groups)}{f' on {device}' if device else ''}: {title(group)}"
+            where = f" on {device}" if device else ""
+            say(f"Group {number + 1} of {len(self.groups)}{where}: {title(group, self.labels)}")
+            return train(
+                [run.model_copy(update={"device": device or run.device}) for run in group], self.labels
             )
-            return train([run.model_copy(update={"device": device or run.device}) for run in group])
 
-        return (self.coordinator.run_job(number, work) or []) if self.coordinator else work(None)
+        return self.placement.run_job(number, work) or []
 
 
-def train(group: list[RunSettings]) -> list[Result]:
+def train_through_signals(runs: list[RunSettings]) -> list[Result]:
+    """Train, and give a signal to its handler only once the checkpoints are written.
+
+    Ours stops the command. submitit's requeues the job, or ignores SLURM's early SIGTERM and lets it go on.
+    """
+    from o2o.training import trainer
+
+    while True:
+        try:
+            return trainer.train(runs)
+        except (Interrupted, Stopped) as stopped:
+            number = stopped.signal
+        signal.raise_signal(number)  # outside the `except` block, whose exception keeps the tensors alive
+        runs = [run.model_copy(update={"rerun": False}) for run in runs]
+
+
+@contextmanager
+def exits_refused() -> Iterator[None]:
+    """A user's code that calls `sys.exit` has failed. It would end the command, often with code 0."""
+    try:
+        yield
+    except SystemExit as exit:
+        frame = traceback.extract_tb(exit.__traceback__)[-1]
+        raise O2OError(f"{frame.filename}, line {frame.lineno}, called sys.exit({exit.code!r}).") from exit
+
+
+def train(group: list[RunSettings], labels: Labels) -> list[Result]:
     """One result for each run.
 
     After an exception the two halves of the group are tried apart, so that only the runs which cause it stay
     failed. An error that every smaller group would meet too fails them all at once.
     """
     from o2o.engine import memory
-    from o2o.training import trainer
 
-    number = None
     try:
-        return trainer.train(group)
-    except Interrupted as interrupted:
-        number = interrupted.signal
+        return train_through_signals(group)
     except Exception as error:
         reason = str(error) if isinstance(error, O2OError) else f"{type(error).__name__}: {error}"
         if cuda_failed := memory.is_lasting_cuda_error(error):
@@ -59,20 +84,15 @@ def train(group: list[RunSettings]) -> list[Result]:
         final = cuda_failed or isinstance(error, CaptureFailed | DoesNotFit) or len(group) == 1
         if final and not isinstance(error, O2OError):
             say(traceback.format_exc().rstrip())
-    # The rest is outside the `except` blocks, whose exception keeps the group's tensors alive.
-    if number is not None:
-        # The checkpoints are written, so the signal can go to its handler now. Ours stops the sweep.
-        # submitit's requeues the job, or ignores SLURM's early SIGTERM, in which case training goes on.
-        signal.raise_signal(number)
-        return train(group)
+    # The rest is outside the `except` block, whose exception keeps the group's tensors alive.
     if final:
-        warn(f"{title(group)} failed: {reason}")
+        warn(f"{title(group, labels)} failed: {reason}")
         return [failed(group[0], reason)] if len(group) == 1 else [outcome(run, reason) for run in group]
-    warn(f"{title(group)} failed: {reason}\nIts runs go on in two smaller groups.")
+    warn(f"{title(group, labels)} failed: {reason}\nIts runs go on in two smaller groups.")
     results = []
     for half in (group[: len(group) // 2], group[len(group) // 2 :]):
         memory.release()
-        results += train(half)
+        results += train(half, labels)
     return results
 
 
@@ -85,11 +105,16 @@ def failed(run: RunSettings, reason: str) -> Result:
     return Result.of(run, "failed", {"source": run.data.source}, reason)
 
 
-def title(group: list[RunSettings]) -> str:
+def title(group: list[RunSettings], labels: Labels) -> str:
+    """As in `iql batch_size=64, hopper-medium seed 0,1`."""
     first = group[0]
     algo = first.algo.name if first.ablation == "none" else f"{first.algo.name} {first.ablation}"
+    seeds: dict[tuple[str, str], list[str]] = {}
+    for run in group:
+        seeds.setdefault((run.env.name, labels[folder_of(run)]), []).append(str(run.seed))
+    shared = labels[folder_of(first)] if len({label for _, label in seeds}) == 1 else ""
     datasets = [
-        f"{name} seed {','.join(str(run.seed) for run in group if run.env.name == name)}"
-        for name in dict.fromkeys(run.env.name for run in group)
+        " ".join(filter(None, [name, label.removeprefix(shared), "seed", ",".join(numbers)]))
+        for (name, label), numbers in seeds.items()
     ]
-    return f"{algo}, {'; '.join(datasets)}"
+    return f"{f'{algo} {shared}'.strip()}, {'; '.join(datasets)}"

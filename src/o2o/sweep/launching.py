@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from textwrap import shorten
 from unittest.mock import patch
 
 from hydra.core.plugins import Plugins
@@ -10,10 +11,9 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
-from o2o.config import RunSettings
 from o2o.runs.folder import Result
 from o2o.sweep.job import GroupJob, outcome
-from o2o.sweep.processes import coordinating
+from o2o.sweep.processes import Placement, coordinating
 from o2o.system.console import warn
 from o2o.system.resources import usable_cores
 
@@ -32,32 +32,39 @@ def job_devices(master: DictConfig, devices: list[str] | None) -> tuple[str | No
     return tuple(devices or [None] * max(1, jobs))
 
 
-def launch(
-    context: HydraContext,
-    master: DictConfig,
-    groups: list[list[RunSettings]],
-    overrides: list[list[str]],
-    devices: tuple[str | None, ...],
-) -> list[Result]:
-    """Run each group as one job, which Hydra knows by that group's entry in `overrides`."""
+@contextmanager
+def placing(master: DictConfig, devices: tuple[str | None, ...]) -> Iterator[Placement]:
+    """Set the chosen launcher up for any number of launches."""
     name, settings = launcher_name(master), master.hydra.launcher
     with ExitStack() as stack:
-        job = GroupJob(groups)
+        placement = Placement()
         if name == "joblib":
-            devices = devices[: len(groups)]
             settings.n_jobs, settings.batch_size = len(devices), "1"  # a process takes one job at a time
             if len(devices) > 1:
                 cores = max(1, usable_cores(on_gpu=True) // len(devices))
-                job = GroupJob(groups, stack.enter_context(coordinating(devices)), cores)
-            elif devices[0]:  # joblib runs a lone job in this process
-                job = GroupJob([[run.model_copy(update={"device": devices[0]}) for run in g] for g in groups])
+                placement = Placement(stack.enter_context(coordinating(devices)), cores)
+            else:  # joblib runs a lone job in this process
+                placement = Placement(device=devices[0])
         elif name == "ray":  # it counts the cores that a job asks for, but does not hold the job to them
-            job = GroupJob(groups, cores=max(1, int((settings.ray.remote or {}).get("num_cpus") or 1)))
+            placement = Placement(cores=max(1, int((settings.ray.remote or {}).get("num_cpus") or 1)))
             if settings.ray.init.get("address") == "local":
                 stack.enter_context(_ray_on_loopback())
-        launcher = Plugins.instance().instantiate_launcher(context, job, master)
-        jobs = {number: [*typed, f"++group={number}"] for number, typed in enumerate(overrides)}
-        return _attempt(launcher, job, jobs)
+        elif name == "slurm":
+            from o2o.sweep import slurm  # submitit is an extra
+
+            stack.enter_context(slurm.watched("clusters" in (settings.additional_parameters or {})))
+        yield placement
+
+
+def launch(
+    context: HydraContext, master: DictConfig, job: GroupJob, overrides: list[list[str]]
+) -> list[Result]:
+    """Run each group as one job, which Hydra knows by that group's entry in `overrides`."""
+    launcher = Plugins.instance().instantiate_launcher(context, job, master)
+    results = _attempt(launcher, job, {n: [*typed, f"++group={n}"] for n, typed in enumerate(overrides)})
+    if job.placement.coordinator:
+        job.placement.coordinator.end_launch()
+    return results
 
 
 def _attempt(launcher: Launcher, job: GroupJob, jobs: dict[int, list[str]]) -> list[Result]:
@@ -65,11 +72,11 @@ def _attempt(launcher: Launcher, job: GroupJob, jobs: dict[int, list[str]]) -> l
         returns = launcher.launch(list(jobs.values()), initial_job_idx=min(jobs))
         return [result for returned in returns for result in returned.return_value]
     except Exception as error:  # a killed process or a refusing cluster; the folders show which runs finished
-        reason = f"{type(error).__name__}: {' '.join(str(error).split())}"
+        reason = f"{type(error).__name__}: {shorten(str(error), 400)}"
 
     # When one of joblib's processes dies, joblib kills the others too. The jobs that had not started are
     # launched again together. Those under way follow one at a time, so that only the one at fault fails.
-    batches, coordinator = [], job.coordinator
+    batches, coordinator = [], job.placement.coordinator
     if coordinator and len(jobs) > 1 and (suspects := [n for n in jobs if coordinator.has(n, "started")]):
         warn("A job's process died. The jobs that were stopped with it will resume.")
         waiting = [n for n in jobs if n not in suspects and not coordinator.has(n, "ended")]

@@ -15,6 +15,7 @@ from typing import Literal, TypeVar
 
 from filelock import BaseFileLock, FileLock, Timeout
 
+from o2o.system import resources
 from o2o.system.console import say, stderr
 from o2o.system.signals import SIGNALS, Stopped, handled_by, stop
 
@@ -47,6 +48,27 @@ class Coordinator:
 
     def has(self, job: int, mark: Literal["started", "ended"]) -> bool:
         return (self.folder / f"{job}.{mark}").exists()
+
+    def end_launch(self) -> None:
+        """In the sweep's process: stop if a signal came, or free the jobs' numbers for the next launch."""
+        if (self.folder / "stop").exists():
+            raise Stopped(signal.SIGTERM)  # `coordinating` puts the signal that it received in its place
+        for mark in [*self.folder.glob("*.started"), *self.folder.glob("*.ended")]:
+            mark.unlink()
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The device and the cores that a launcher's job may use."""
+
+    coordinator: Coordinator | None = None  # under joblib, with several processes
+    cores: int | None = None  # its share, where jobs run side by side on one machine
+    device: str | None = None  # of a lone process
+
+    def run_job(self, job: int, work: Callable[[str | None], T]) -> T | None:
+        if self.cores:
+            os.environ[resources.SHARE] = str(self.cores)
+        return self.coordinator.run_job(job, work) if self.coordinator else work(self.device)
 
 
 @contextmanager

@@ -1,0 +1,95 @@
+"""A sweep's own progress. It is read from the run folders, so it is the same under every launcher."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from statistics import harmonic_mean
+
+from o2o.config import RunSettings
+from o2o.runs.folder import folder_of
+from o2o.runs.progress import Progress, duration, read_progress
+from o2o.system.console import say
+
+LOOK_EVERY = 2.0  # seconds
+SAY_EVERY = 60.0  # while no run ends
+
+
+class Meter:
+    """Tells the time left from the steps taken so far, weighing each phase's by its logged rate."""
+
+    def __init__(self, todo: list[RunSettings], finished: int, now: float) -> None:
+        self.runs, self.total = {folder_of(run): run for run in todo}, finished + len(todo)
+        self.before = {
+            folder: read_progress(folder) for folder in self.runs
+        }  # as an earlier command left them
+        self.latest = dict(self.before)
+        self.ended: Counter[str] = Counter(finished=finished)
+        self.rates: dict[str, float] = {}
+        self.steps = self.steps_left()
+        self.began = now
+
+    def look(self, now: float) -> None:
+        for folder in list(self.runs):
+            progress = self.latest[folder] = read_progress(folder)
+            if progress.state == "finished" and progress != self.before[folder]:
+                self.ended["finished"] += 1
+                del self.runs[folder]
+        for phase in ("offline", "online"):
+            if rates := [run.rate for run in self.running() if run.phase == phase and run.rate]:
+                self.rates[phase] = harmonic_mean(rates)
+        self.ended["failed"] = len(self.runs) - len(list(self.pending()))
+        if self.steps_left() == self.steps:  # waiting in a queue says nothing about the pace
+            self.began = now
+
+    def running(self) -> list[Progress]:
+        return [progress for progress in self.latest.values() if progress.state == "running"]
+
+    def pending(self) -> Iterator[tuple[RunSettings, Progress]]:
+        for folder, run in self.runs.items():
+            progress = self.latest[folder]
+            if progress.state != "failed" or progress == self.before[folder]:
+                yield run, progress
+
+    def steps_left(self) -> dict[str, int]:
+        offline = online = 0
+        for run, at in self.pending():
+            offline += 0 if at.phase == "online" else run.offline.steps - at.step
+            online += run.online.steps - (at.step if at.phase == "online" else 0)
+        return {"offline": offline, "online": online}
+
+    def line(self, now: float) -> str:
+        known = min(self.rates.values(), default=1.0)  # stands in for a phase that no run has reached
+        left, at_first = (
+            sum(count / self.rates.get(phase, known) for phase, count in steps.items())
+            for steps in (self.steps_left(), self.steps)
+        )
+        failed = f", {self.ended['failed']} failed" if self.ended["failed"] else ""
+        text = f"Sweep: {self.ended['finished']} of {self.total} runs finished{failed}"
+        text += f", {len(self.running())} training."
+        if 0 < left < at_first:
+            text += f" About {duration((now - self.began) * left / (at_first - left))} left."
+        return text
+
+
+@contextmanager
+def shown(todo: list[RunSettings], finished: int) -> Iterator[None]:
+    """Print a line whenever runs end, and once a minute."""
+    meter, over = Meter(todo, finished, time.monotonic()), threading.Event()
+
+    def watch() -> None:
+        said, ended = time.monotonic(), meter.ended.total()
+        while not over.wait(LOOK_EVERY * (1 + len(meter.runs) / 100)):  # gentle on a shared file system
+            meter.look(now := time.monotonic())
+            if meter.ended.total() != ended or now - said >= SAY_EVERY:
+                say(meter.line(now))
+                said, ended = now, meter.ended.total()
+
+    thread = threading.Thread(target=watch, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()

@@ -1,0 +1,137 @@
+"""What a search varies, read from the overrides, and the command that trains one of its points."""
+
+import math
+import shlex
+from dataclasses import dataclass
+
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
+from omegaconf import DictConfig
+
+from o2o.config import compose
+from o2o.errors import O2OError
+from o2o.sweep.expanding import parse, stored_arguments, values_of
+
+# A list of these is not searched: the best seed or the easiest task is no finding. Each trial runs them all.
+_AVERAGED = ("seed", "seeds", "env", "data", "pretrained")
+
+Value = str | int | float
+
+
+@dataclass(frozen=True)
+class Interval:
+    low: float
+    high: float
+    log: bool
+
+    def rounded(self, value: float) -> float:
+        """To a ten-thousandth of the range or so, which keeps a command short and loses nothing."""
+        scale = min(self.high - self.low, value) if self.log else self.high - self.low
+        return min(max(round(value, 3 - math.floor(math.log10(scale))), self.low), self.high)
+
+
+@dataclass(frozen=True)
+class Integers:
+    low: int
+    high: int  # included
+    step: int = 1
+    log: bool = False
+
+
+Dimension = Interval | Integers | list[str]
+
+
+@dataclass(frozen=True)
+class Space:
+    dimensions: dict[str, Dimension]  # by key, as it is typed
+
+    def overrides(self, point: dict[str, Value]) -> list[str]:
+        return [
+            f"{key}={kind.rounded(float(point[key])) if isinstance(kind, Interval) else point[key]}"
+            for key, kind in self.dimensions.items()
+        ]
+
+    def extremes(self) -> list[dict[str, Value]]:
+        """A few points that between them hold every choice, and both ends of every range."""
+        ends = {key: _ends(kind) for key, kind in self.dimensions.items()}
+        count = max(map(len, ends.values()))
+        return [{key: values[i % len(values)] for key, values in ends.items()} for i in range(count)]
+
+
+def searched(loader: ConfigLoader, master: DictConfig, arguments: list[str]) -> Space | None:
+    """The space to search, or None if the command is a grid."""
+    typed = parse(loader, arguments)
+    overrides = parse(loader, stored_arguments(master)) | typed
+    swept = {key: override for key, override in overrides.items() if override.is_sweep_override()}
+    chosen = master.hydra.runtime.choices.get("tune")
+    if own := [key for key in overrides if _root(key) == "tune" and (key in swept or not chosen)]:
+        raise O2OError(
+            f"{own[0]} takes one value." if own[0] in swept else f"{own[0]} goes with tune=optuna."
+        )
+    if not chosen:
+        return None
+    if "experiment" in swept:
+        raise O2OError("A search has one experiment: give a command for each.")
+    dimensions = {
+        override.get_key_element().removeprefix("++"): _dimension(loader, override)
+        for key, override in swept.items()
+        if _root(key) not in _AVERAGED or override.is_interval_sweep()
+    }
+    if not dimensions and "tune" in typed and chosen == "optuna":
+        raise O2OError(
+            "tune=optuna has nothing to search: add a range, as in 'algo.online.tau=interval(0.001,0.02)'."
+        )
+    return Space(dimensions) if dimensions else None  # a file's own search, with every value now given
+
+
+def command(loader: ConfigLoader, master: DictConfig, arguments: list[str], point: list[str]) -> str:
+    """The search's own command, with `point` in place of the ranges and with no search."""
+    task = parse(loader, [*arguments, *point])
+    swept = any(override.is_sweep_override() for override in task.values())
+    words = ["python", "-m", "o2o.run", *(["-m"] if swept else [])]
+    for source in master.hydra.runtime.config_sources:
+        if source.provider == "command-line":
+            words += ["--config-dir", source.path]
+    for key, override in task.items():
+        if key != "rerun" and not key.startswith("tune.") and override.input_line != "tune=optuna":
+            words.append(_as_typed(override))
+    words += [word for word in master.hydra.overrides.hydra if not word.startswith("hydra.mode=")]
+    return shlex.join(words)
+
+
+def _as_typed(override: Override) -> str:
+    """Without the marks and quotes that `compose.tidy` adds."""
+    line = str(override.input_line)
+    unquoted = f"{override.key_or_group}={override.value()}"
+    return unquoted if line.endswith("'") and compose.tidy(unquoted) == line else line.removeprefix("++")
+
+
+def _root(key: str) -> str:
+    return key.partition(".")[0]
+
+
+def _dimension(loader: ConfigLoader, override: Override) -> Dimension:
+    sweep, typed = override.value(), str(override.input_line).lstrip("+")
+    tags = getattr(sweep, "tags", set())
+    if tags - {"log"} or (tags and not isinstance(sweep, IntervalSweep)):
+        raise O2OError(f"{typed}: the only tag is log, on an interval, as in tag(log,interval(1e-5,1e-3)).")
+    if isinstance(sweep, IntervalSweep):
+        low, high = sweep.start, sweep.end
+        assert low is not None and high is not None
+        if not (low < high and math.isfinite(high - low)) or (tags and low <= 0):
+            raise O2OError(f"{typed}: give two finite numbers, the lower first, and above 0 on a log scale.")
+        if isinstance(low, int) and isinstance(high, int):
+            return Integers(low, high, log=bool(tags))
+        return Interval(low, high, bool(tags))
+    if isinstance(sweep, RangeSweep) and isinstance(numbers := sweep.range(), range) and numbers:
+        return Integers(min(numbers[0], numbers[-1]), max(numbers[0], numbers[-1]), abs(numbers.step))
+    return list(dict.fromkeys(values_of(loader, override)))
+
+
+def _ends(kind: Dimension) -> list[Value]:
+    if isinstance(
+        kind, Interval
+    ):  # just inside, since a setting may exclude the end itself, as a rate does 0
+        margin = 0 if kind.log else (kind.high - kind.low) / 1000
+        return [kind.low + margin, kind.high - margin]
+    return [kind.low, kind.high] if isinstance(kind, Integers) else list(kind)

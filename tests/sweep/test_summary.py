@@ -1,0 +1,45 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from o2o.errors import O2OError
+from o2o.runs import summary
+from o2o.runs.folder import Result
+
+
+def result(seed, returns, scores, setting="a"):
+    fields = "finished", "iql", "none", "task", seed, *returns, *scores, {"source": "replica"}
+    return Result(Path(f"{setting}_seed{seed}"), *fields, offline_steps=1, online_steps=1)
+
+
+def table(results, capsys):
+    summary.conclude(results)
+    return [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+
+
+def test_a_run_with_no_final_score_does_not_bring_its_raw_return_into_a_mean(capsys):
+    results = [result(0, (1000, 2000), (30, 60)), result(1, (1300, None), (40, None))]
+    assert "iql task replica n=2/2 35.0 ± 7.1 60.0" in table(results, capsys)
+    assert summary.mean_final(results) == 60
+
+
+def test_scores_and_returns_share_a_table_but_no_mean(capsys):
+    results = [result(0, (1000, 2000), (30, 60)), result(0, (-9, -5), (None, None), "b")]
+    assert [row.partition("n=1/1 ")[2] for row in table(results, capsys)[2:4]] == [
+        "30.0 60.0",
+        "-9.0 (return) -5.0 (return)",
+    ]
+    with pytest.raises(O2OError, match="no mean"):
+        summary.mean_final(results)
+
+
+def test_success_is_shown_where_a_task_has_it(capsys):
+    results = [result(seed, (1, 2), (3, 4)) for seed in (0, 1)]
+    assert "success" not in table(results, capsys)[0]
+    rows = table(
+        [replace(r, final_success=share) for r, share in zip(results, (0.5, 0.7), strict=True)], capsys
+    )
+    assert (
+        rows[0].endswith("final success") and rows[2].endswith(" 50.0%") and rows[4].endswith(" 60.0 ± 14.1%")
+    )
