@@ -24,13 +24,14 @@ class Faulty(gym.Env):
     observation_space = action_space = Box(-1, 1, (1,), np.float32)
 
     def __init__(self, fault=None):
-        self.fault = fault
+        self.fault, self.steps = fault, 0
 
     def reset(self, *, seed=None, options=None):
         return np.zeros(1, np.float32), {}
 
     def step(self, action):
-        if self.fault == "raises":
+        self.steps += 1
+        if self.fault == "raises" and self.steps > 10:  # later than the trial before training looks
             raise RuntimeError("the simulator broke")
         return action, 1e38 if self.fault == "diverges" else 1.0, False, False, {}
 

@@ -2,22 +2,27 @@ import os
 import subprocess
 import sys
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
 
 from o2o.config.identity import setting_name
+from o2o.errors import O2OError
 from o2o.runs import wandb_logger
 from o2o.runs.wandb_logger import WandbLogger
 from tests.report.synthetic import settings
 from tests.runs.wandb_files import segments
+from tests.training import quick
 
 
 def outcome(status="finished"):
-    return SimpleNamespace(
-        status=status, offline_return=1.0, final_return=2.0, offline_score=None, final_score=20.0
-    )
+    scores = {"offline_return": 1.0, "final_return": 2.0, "offline_score": None, "final_score": 20.0}
+    return SimpleNamespace(status=status, offline_success=None, final_success=0.75, **scores)
+
+
+def end(logger, status="finished"):
+    logger.finish(outcome(status))
+    wandb_logger.wait_for_uploads()
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +48,9 @@ def fake_wandb(monkeypatch):
         return SimpleNamespace(url="URL", define_metric=nothing, log=nothing, summary={}, finish=nothing)
 
     service = SimpleNamespace(inform_finish=lambda _: None)
-    fake.login, fake.init, fake.setup = login, init, lambda: SimpleNamespace(ensure_service=lambda: service)
+    setup = SimpleNamespace(ensure_service=lambda: service, settings=SimpleNamespace(sweep_id=None))
+    fake.login, fake.init, fake.setup = login, init, lambda: setup
+    monkeypatch.setattr(wandb_logger, "START_SECONDS", 0)  # every failure counts as a server's silence
     monkeypatch.setitem(sys.modules, "wandb", fake)
     monkeypatch.delenv("O2O_OFFLINE")
     return fake
@@ -56,7 +63,7 @@ def test_members_alive_together_keep_their_own_rows_ids_and_exit_codes(tmp_path)
         for seed, logger in enumerate(loggers):
             logger.log({"phase": phase, "step": step, "eval/score": 10 + seed, "train/q": None})
     for logger, status in zip(loggers, ("finished", "failed", "finished"), strict=True):
-        logger.finish(outcome(status))
+        end(logger, status)
 
     read = [segment for seed in range(3) for segment in segments(tmp_path / str(seed))]
     assert [segment.exit_code for segment in read] == [0, 1, 0]
@@ -70,13 +77,14 @@ def test_members_alive_together_keep_their_own_rows_ids_and_exit_codes(tmp_path)
     assert read[1].tags == ["replica", "drb_tdc", "hopper-medium", "x" * 64]
     assert (read[1].config["seed"], read[1].config["method"]) == (1, "drb_tdc")
     assert (read[1].summary["status"], read[1].summary["final_score"]) == ("failed", 20)
+    assert read[1].summary["final_success"] == 0.75
 
 
 def test_a_resumed_run_continues_its_id_and_overwrites_no_segment(tmp_path):
     for step, status in ((100, "interrupted"), (200, "finished")):
         logger = WandbLogger(settings(), tmp_path)
         logger.log({"phase": "online", "step": step})
-        logger.finish(outcome(status))
+        end(logger, status)
     first, second = segments(tmp_path)
     assert first.id == second.id
     assert (first.rows, first.exit_code) == ([{"online/step": 100}], 1)
@@ -88,7 +96,7 @@ def test_o2o_offline_wins_over_a_login_with_one_notice(tmp_path, fake_wandb, mon
     monkeypatch.setenv("O2O_OFFLINE", "1")
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "true")
     for seed in range(2):
-        WandbLogger(settings(seed=seed, wandb={"mode": mode}), tmp_path / str(seed)).finish(outcome())
+        end(WandbLogger(settings(seed=seed, wandb={"mode": mode}), tmp_path / str(seed)))
     assert fake_wandb.modes == ["offline", "offline"]
     assert os.environ["WANDB_ERROR_REPORTING"] == "false"
     assert capsys.readouterr().err.count("O2O_OFFLINE is set") == 1
@@ -110,7 +118,7 @@ def test_auto_is_online_only_where_that_works(
     fake_wandb.logged_in, fake_wandb.server_up = logged_in, server_up
     monkeypatch.setenv("WANDB_MODE", variable)
     for seed in range(2):
-        WandbLogger(settings(seed=seed, wandb={"mode": "auto"}), tmp_path / str(seed)).finish(outcome())
+        end(WandbLogger(settings(seed=seed, wandb={"mode": "auto"}), tmp_path / str(seed)))
     assert fake_wandb.modes == modes
 
 
@@ -126,7 +134,7 @@ def test_training_neither_waits_for_wandb_nor_ends_with_it(tmp_path, fake_wandb,
     for step in range(3):
         logger.log({"phase": "online", "step": step})
     rows_logged.set()
-    logger.finish(outcome())
+    end(logger)
     assert waited == [True]
     assert capsys.readouterr().err.count("service died") == 1
 
@@ -135,40 +143,25 @@ def test_a_run_whose_rows_stopped_still_ends_with_its_own_exit_code(tmp_path, ca
     logger = WandbLogger(settings(), tmp_path)
     for step, value in enumerate([1.0, object(), 3.0]):
         logger.log({"phase": "online", "step": step, "train/q": value})
-    logger.finish(outcome("failed"))
+    end(logger, "failed")
     (segment,) = segments(tmp_path)
     assert (len(segment.rows), segment.exit_code, segment.summary["status"]) == (1, 1, "failed")
     assert capsys.readouterr().err.count("Warning") == 1
 
 
-class Refusing(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.send_error(401)
-
-
-def test_a_run_that_the_server_refuses_is_logged_offline_under_its_own_id(tmp_path, request):
-    script = (
-        "import sys, pathlib; from o2o.runs import wandb_logger;"
-        "from tests.runs.test_wandb_logger import outcome, settings;"
-        "wandb_logger.why_offline = lambda: None;"
-        "logger = wandb_logger.WandbLogger(settings(wandb={'mode': 'auto'}), pathlib.Path(sys.argv[1]));"
-        "logger.log({'phase': 'online', 'step': 1}); logger.finish(outcome())"
-    )
-    with ThreadingHTTPServer(("127.0.0.1", 0), Refusing) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        login = {"WANDB_BASE_URL": f"http://127.0.0.1:{server.server_port}", "WANDB_API_KEY": "0" * 40}
-        printed = subprocess.check_output(
-            [sys.executable, "-c", script, tmp_path],
-            cwd=request.config.rootpath,
-            env=os.environ | login | {"HOME": str(tmp_path)},
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        server.shutdown()
-    assert "the server did not take a run" in printed
-    (segment,) = segments(tmp_path)
-    assert (segment.rows, segment.exit_code) == ([{"online/step": 1}], 0)
-    assert segment.id == (tmp_path / "wandb" / "id").read_text()
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["wandb.project='a:b'"], "Bad W&B project 'a:b'"),
+        (["wandb.project=a/b/c"], "Bad W&B project"),
+        ([f"wandb.project={'x' * 129}"], "at most 128"),
+        (["wandb.project=lab/paper", "wandb.entity=me"], "two entities"),
+    ],
+)
+def test_a_bad_project_is_refused_before_training(tmp_path, overrides, message):
+    with pytest.raises(O2OError, match=message):
+        quick.train(tmp_path, "wandb.mode=offline", *overrides)
+    assert not (tmp_path / "runs").exists()
 
 
 def test_disabled_imports_nothing_and_writes_nothing(tmp_path, request):

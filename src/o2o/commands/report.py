@@ -38,7 +38,7 @@ def report(
     from o2o.report.style_file import read_style
 
     if wandb is not None:
-        dashboard.split_project(wandb)
+        dashboard.destination(wandb)
     try:
         expected = [int(seed) for seed in words(seeds)]
     except ValueError:

@@ -9,7 +9,7 @@ from o2o.config.identity import digest
 from o2o.errors import O2OError
 from o2o.report.formats import caption, plain
 from o2o.report.labels import TRACE_TITLES
-from o2o.runs.wandb_logger import dataset_key, import_wandb, start, why_offline
+from o2o.runs.wandb_logger import dataset_key, destination, import_wandb, start, why_offline
 from o2o.system.files import atomic, cache_root
 
 if TYPE_CHECKING:
@@ -17,19 +17,13 @@ if TYPE_CHECKING:
 
 NAME = "o2o"
 MAX_LINES = 200  # W&B's default of 10 hides most of a sweep
+_EVALUATIONS = {"eval/score": "Normalised score", "eval/return": "Return", "eval/success": "Success"}
 _LOSSES = {
     "train/critic_loss": "Critic loss",
     "train/actor_loss": "Actor loss",
     "train/value_loss": "Value loss",
     "train/q": "Q",
 }
-
-
-def split_project(path: str) -> tuple[str | None, str]:
-    *entity, project = parts = path.split("/")
-    if len(parts) > 2 or not all(parts):
-        raise O2OError(f"Bad W&B project {path!r}: should be PROJECT or ENTITY/PROJECT.")
-    return (entity[0] if entity else None), project
 
 
 def _workspaces() -> tuple[Any, Any]:
@@ -68,7 +62,7 @@ def build_workspace(entity: str, project: str, datasets: Sequence[str], traces: 
     titled = [line(f"online/{key}", title) for key, title in TRACE_TITLES.items()]
     sections = {
         "Online score by dataset": [line(dataset_key(dataset), dataset) for dataset in datasets],
-        "Evaluation": both_phases({"eval/score": "Normalised score", "eval/return": "Return"}),
+        "Evaluation": both_phases(_EVALUATIONS),
         "Losses": both_phases(_LOSSES),
         "Traces": titled + both_phases({key: key for key in traces}),
         "Throughput": both_phases({"time/steps_per_second": "Steps per second"}),
@@ -98,7 +92,7 @@ def save_workspace(
     path: str, datasets: Sequence[str], url: str | None = None, new: bool = False, traces: Sequence[str] = ()
 ) -> str:
     """Create the view, or update the one at `url` or the one saved last from here. Returns its address."""
-    entity, project = split_project(path)
+    entity, project = destination(path)
     workspaces, _ = _workspaces()
     if reason := why_offline():
         raise O2OError(f"A dashboard is saved on the W&B server, but {reason}.")
@@ -126,7 +120,7 @@ def save_workspace(
 
 def log_report(report: "Report", page: Path, path: str) -> None:
     """Log the tables, figures and page of a written report as one W&B run."""
-    entity, project = split_project(path)
+    entity, project = destination(path)
     wandb = import_wandb()
     settings = WandbSettings(mode="auto", project=project, entity=entity, tags=[])
     tags = sorted({section.comparison.source for section in report.sections})
