@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import gymnasium
+import imageio.v2 as imageio
 import numpy as np
 import pytest
 from PIL import Image, ImageSequence
@@ -92,7 +93,7 @@ def test_a_task_that_has_changed_is_refused(tmp_path):
         (".", "Name one run, such as td3_bc"),
         ("policy.pt2", "is an export"),
         ("td3_bc other", "Give one run"),
-        ("td3_bc --video clip.mp4", r"ends in \.gif"),
+        ("td3_bc --video clip.avi", r"ends in \.gif or \.mp4"),
         ("td3_bc --video taken.gif", "already exists"),
         ("td3_bc --import not_installed", "Cannot --import not_installed"),
     ],
@@ -115,6 +116,13 @@ def test_the_video_is_the_first_episode_in_real_time(tmp_path):
         ]
     assert frames == [(10 * step, 40) for step in (0, 2, 4, 6, 7)]
     assert f"5 frames, return {json.loads(result.stdout)['returns'][0]:.6g})" in result.stderr
+
+
+def test_the_video_can_be_an_mp4(tmp_path):
+    command("evaluate", trained(tmp_path), "--video", tmp_path / "clip.MP4", "--import", far_task.__name__)
+    with imageio.get_reader(tmp_path / "clip.MP4", "ffmpeg") as video:
+        assert video.get_meta_data()["fps"] == 25
+        assert [frame.mean() for frame in video] == pytest.approx([0, 20, 40, 60, 70], abs=3)
 
 
 @pytest.fixture

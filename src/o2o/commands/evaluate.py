@@ -11,6 +11,7 @@ from typer import Argument, Option
 from o2o.commands.policy_options import Imports, Overwrite, Run, TrustTask, destination
 from o2o.errors import O2OError
 from o2o.system.console import say, stdout, warn
+from o2o.system.extras import require_extra
 
 if TYPE_CHECKING:
     from o2o.config import EnvSettings
@@ -27,7 +28,9 @@ SOURCES = {
 
 def evaluate(
     run: Run,
-    file: Annotated[Path | None, Argument(help="The GIF for --video; by default, RUN/rollout.gif.")] = None,
+    file: Annotated[
+        Path | None, Argument(help="The GIF or MP4 for --video; by default, RUN/rollout.gif.")
+    ] = None,
     episodes: Annotated[int | None, Option(min=1, max=1000, help="By default, as many as the run's.")] = None,
     seed: Annotated[int | None, Option(help="Picks the start states; by default, the run's own.")] = None,
     explore: Annotated[bool, Option("--explore", help="Act with the policy's exploration noise.")] = False,
@@ -41,7 +44,10 @@ def evaluate(
     """Score a saved policy, by default on its run's own evaluation episodes."""
     if file and not video:
         raise O2OError(f"Give one run. A second name, here {file}, is the file for --video.")
-    target = destination(file, run, "rollout.gif", [".gif"], overwrite) if video else None
+    target = destination(file, run, "rollout.gif", [".gif", ".mp4"], overwrite) if video else None
+    if target and target.suffix.lower() == ".mp4":
+        for module in ("imageio", "imageio_ffmpeg"):
+            require_extra("video", module, "MP4")
 
     from o2o.envs import trust
     from o2o.envs.success import success_rate

@@ -1,4 +1,4 @@
-"""An episode as a GIF. A child process replays its actions and draws, since a GL driver can crash."""
+"""An episode as a video. A child process replays its actions and draws, since a GL driver can crash."""
 
 import json
 import math
@@ -37,21 +37,27 @@ class Camera:
 
     def film(self, seed: int, unit_actions: np.ndarray, frames: int, target: Path) -> tuple[int, float]:
         """Write the episode's first `frames` frames. Returns how many there were, and its return."""
-        picture, count, episode_return = self.draw(seed, unit_actions.tolist(), frames)
+        picture, count, episode_return = self.draw(seed, unit_actions.tolist(), frames, target.suffix.lower())
         with atomic(target) as scratch:
             scratch.write_bytes(picture)
         return count, episode_return
 
     def draw(
-        self, seed: int, actions: list[list[float]], frames: int, timeout: int | None = None
+        self,
+        seed: int,
+        actions: list[list[float]],
+        frames: int,
+        suffix: str = ".gif",
+        timeout: int | None = None,
     ) -> tuple[bytes, int, float]:
         variables = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
         variables |= {"MUJOCO_GL": self.backend} if self.backend else {}
         job = {"env": self.env.model_dump(mode="json"), "seed": seed, "actions": actions, "frames": frames}
         with TemporaryDirectory() as scratch:
+            video = Path(scratch, "video").with_suffix(suffix)
             try:
                 child = subprocess.run(
-                    [sys.executable, "-P", "-m", __name__, scratch, *self.imports],
+                    [sys.executable, "-P", "-m", __name__, video, *self.imports],
                     input=json.dumps(job),
                     capture_output=True,
                     text=True,
@@ -67,7 +73,7 @@ class Camera:
             said = json.loads(answer.read_text())
             if "error" in said:
                 raise CannotDraw(said["error"])
-            return Path(scratch, "video.gif").read_bytes(), said["frames"], said["return"]
+            return video.read_bytes(), said["frames"], said["return"]
 
 
 def find_camera(env: EnvSettings, imports: Sequence[str]) -> Camera:
@@ -80,7 +86,7 @@ def find_camera(env: EnvSettings, imports: Sequence[str]) -> Camera:
     for backend in backends:
         camera = Camera(env, imports, backend)
         try:
-            camera.draw(0, [], 1, PROBE_SECONDS)
+            camera.draw(0, [], 1, timeout=PROBE_SECONDS)
         except CannotDraw as error:
             failures.append(error)
         else:
@@ -113,19 +119,28 @@ def _replay(env: EnvSettings, seed: int, actions: np.ndarray, frames: int, targe
                 pictures.append(picture())
             if ended:
                 break
-    pictures[0].save(target, save_all=True, append_images=pictures[1:], duration=1000 * stride / fps, loop=0)
+    if target.suffix == ".mp4":
+        import imageio.v2 as imageio
+
+        imageio.mimwrite(
+            target, [np.asarray(each) for each in pictures], fps=fps / stride, macro_block_size=2
+        )
+    else:
+        pictures[0].save(
+            target, save_all=True, append_images=pictures[1:], duration=1000 * stride / fps, loop=0
+        )
     return {"frames": len(pictures), "return": episode_return}
 
 
-def _serve(folder: str, *imports: str) -> None:
+def _serve(video: str, *imports: str) -> None:
     job = json.load(sys.stdin)
     try:
         import_modules(imports)
         env, actions = EnvSettings(**job["env"]), np.array(job["actions"], np.float32)
-        answer = _replay(env, job["seed"], actions, job["frames"], Path(folder, "video.gif"))
+        answer = _replay(env, job["seed"], actions, job["frames"], Path(video))
     except Exception as error:  # GL, the task and the user's modules each fail in their own way
         answer = {"error": " ".join(str(error).split()) or type(error).__name__}
-    Path(folder, "answer.json").write_text(json.dumps(answer))
+    Path(video).with_name("answer.json").write_text(json.dumps(answer))
 
 
 if __name__ == "__main__":

@@ -14,12 +14,15 @@ from o2o.errors import O2OError
 from o2o.runs import checkpoint, earlier, named_weights
 from o2o.runs.folder import Result, RunFolder, folder_of
 from o2o.training import capacity
+from o2o.training.member import check_views
 
 
 def agents(runs: list[RunSettings]) -> None:
     for run in {repr(run.algo): run for run in runs}.values():
         capacity.check_agents(run)
         build.check(run)
+    for run in {(repr(run.wandb), run.tensorboard): run for run in runs}.values():
+        check_views(run)
 
 
 def tasks(runs: list[RunSettings], tried: set[str]) -> None:

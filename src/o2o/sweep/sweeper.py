@@ -9,7 +9,6 @@ from omegaconf import DictConfig
 
 from o2o.config import RunSettings
 from o2o.data import sources
-from o2o.errors import O2OError
 from o2o.runs import summary
 from o2o.runs.folder import Result, folder_of
 from o2o.sweep import launching
@@ -17,6 +16,7 @@ from o2o.sweep.job import title
 from o2o.sweep.planning import Plan, Planner
 from o2o.sweep.searching import searched
 from o2o.system.console import say, stdout
+from o2o.system.extras import require_extra
 
 
 def sweep(
@@ -24,10 +24,9 @@ def sweep(
 ) -> list[Result]:
     planner = Planner(context, master, given)
     if space := searched(context.config_loader, master, arguments):
-        try:
-            from o2o.sweep.tuning import tune
-        except ModuleNotFoundError as error:
-            raise O2OError("Tuning needs Optuna: in the o2o checkout, run pip install '.[tune]'") from error
+        require_extra("tune", "optuna", "Tuning")
+        from o2o.sweep.tuning import tune
+
         return tune(planner, space, arguments)
 
     asked = planner.expand(arguments)

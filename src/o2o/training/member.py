@@ -13,12 +13,22 @@ from o2o.nn.state import State, under
 from o2o.policies.saved import save_policy
 from o2o.runs import checkpoint, code, weights
 from o2o.runs.checkpoint import Checkpoint, Totals
+from o2o.runs.event_files import EventFile
 from o2o.runs.folder import Result, RunFolder, Status, finished
-from o2o.runs.wandb_logger import WandbLogger
+from o2o.runs.wandb_logger import WandbLogger, destination
 from o2o.runs.weights import Pretraining, Weights
 from o2o.system.console import warn, warn_once
+from o2o.system.extras import require_extra
 from o2o.system.files import atomic, writing
 from o2o.training.tasks import Task, sample_states
+
+
+def check_views(run: RunSettings) -> None:
+    """That W&B and TensorBoard can show the run, where they are asked to."""
+    if run.wandb.mode != "disabled":
+        destination(run.wandb.project, run.wandb.entity)
+    if run.tensorboard:
+        require_extra("tensorboard", "tensorboardX", "tensorboard=true")
 
 
 class Member:
@@ -38,6 +48,7 @@ class Member:
         self.long_seeds = False  # a run that the first release began keeps the seeds that its task got then
         self._saved_phase: str | None = None  # of the last checkpoint that this process wrote
         self._wandb = WandbLogger(run, folder.path)
+        self._events: EventFile | None = None
 
         record = folder.record()
         was_finished = record.get("status") == "finished"
@@ -98,6 +109,8 @@ class Member:
                     path.replace(path.with_suffix(".damaged"))
         self.folder.write_json(path.name, provenance)
         self.folder.remove("traceback.txt")
+        if self.run.tensorboard:
+            self._events = EventFile(self.folder.path, self.folder.rows())
         if not self.reached:
             self.folder.remove(code.FILE)
         elif not code.read_code(self.folder.path) and (files := code.code_of(self.run).user):
@@ -112,7 +125,12 @@ class Member:
 
     def log(self, row: dict[str, Any]) -> None:
         self.folder.append(row)
+        self._show(row)
+
+    def _show(self, row: dict[str, Any]) -> None:
         self._wandb.log(row)
+        if self._events:
+            self._events.log(row)
 
     def save(self, phase: str, step: int, tensors: State, unlogged: Totals | None = None) -> None:
         if phase != self._saved_phase:
@@ -169,7 +187,7 @@ class Member:
         self._pretraining, self.long_seeds = pretrained.pretraining, pretrained.long_seeds
         self.save("offline", pretrained.step, pretrained.tensors)
         for row in self.folder.rows():
-            self._wandb.log(row)
+            self._show(row)
 
     def load(self) -> Checkpoint:
         saved = checkpoint.load(self.folder.path)
@@ -208,3 +226,5 @@ class Member:
     def end(self, status: Status, error: str | None = None) -> None:
         self.result = self.folder.write_result(status, self.task.data, error)
         self._wandb.finish(self.result)
+        if self._events:
+            self._events.close()

@@ -57,6 +57,7 @@ def phases(run: RunSettings, workers: int) -> list[list[Item]]:
             Item("the workers", "lower workers", host=2 * workers * _WORKER, files=4 * workers, shared=True),
             Item("the locks", "raise the limit", files=2),  # on the folder and on the cached pretraining
             Item("W&B", "set wandb.mode=disabled", files=int(run.wandb.mode != "disabled")),
+            Item("TensorBoard", "set tensorboard=false", files=3 * run.tensorboard),  # its file, and a pipe
         ]
         if phase == "online":
             rows = min(run.online.buffer_size, run.online.warmup + run.online.steps)
@@ -76,7 +77,7 @@ def agent(run: RunSettings, phase: str, obs_dim: int, act_dim: int) -> list[Item
     try:
         with _LargeTensorsOnMeta():
             built = build_agent(node, phase, [(0, "")], obs_dim, act_dim)
-        noise = sum(torch.Size(shape).numel() for shape in built.noise_shapes(batch_size).values())
+        shapes = [torch.Size(shape) for shape in built.noise_shapes(batch_size).values()]
     except Exception:  # it reads its own weights, or has a fault that the real build will report
         return []
     state = sum(tensor.nbytes for tensor in (*built.parameters(), *built.buffers()))  # with targets and Adam
@@ -85,8 +86,10 @@ def agent(run: RunSettings, phase: str, obs_dim: int, act_dim: int) -> list[Item
     pretrained = state if phase == "online" and run.offline.steps else 0  # while it is handed over
     networks = [module for module in built.modules() if isinstance(module, MLP)]
     units = sum(net.weights.shape[1] * sum(net.layout.sizes) for net in networks)
-    activations = 2 * units * batch_size * _FLOAT  # forward and backward
-    draws = BLOCK * (3 * batch_size + noise) * _FLOAT
+    # An agent that draws several actions for each state passes them all through its networks.
+    rows = sum(shape[0] for shape in shapes if len(shape) > 1 and shape[0] > batch_size) or batch_size
+    activations = 2 * units * rows * _FLOAT  # forward and backward
+    draws = BLOCK * (3 * batch_size + sum(shape.numel() for shape in shapes)) * _FLOAT
     keys = [f"algo.{phase}.{key}" for key in ("hidden", "critics") if key in node]
     smaller = f"lower {' or '.join(keys)}" if keys else f"choose smaller networks under algo.{phase}"
     return [

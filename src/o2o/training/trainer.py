@@ -9,7 +9,7 @@ from o2o.config.identity import group_key
 from o2o.data import sources
 from o2o.engine import Engine, memory
 from o2o.errors import O2OError
-from o2o.runs import earlier, named_weights
+from o2o.runs import earlier, named_weights, wandb_logger
 from o2o.runs.folder import Result, RunFolder
 from o2o.runs.pretrained import Entry
 from o2o.runs.provenance import provenance
@@ -20,7 +20,7 @@ from o2o.training import capacity
 from o2o.training.borrowing import fitted_task
 from o2o.training.failures import leaving_tracebacks, recording_failure
 from o2o.training.groups import split_evenly
-from o2o.training.member import Member
+from o2o.training.member import Member, check_views
 from o2o.training.offline import Offline
 from o2o.training.online import Online
 from o2o.training.phase import Context, Phase
@@ -65,6 +65,7 @@ def check_settings(runs: Sequence[RunSettings]) -> None:
                 f"{error} Here algo.offline is that of pretrained={run.pretrained}, with hidden={hidden}."
             ) from error
         Engine(run.device)
+        check_views(run)
 
 
 def _largest_group(runs: list[RunSettings]) -> int:
@@ -96,6 +97,7 @@ def _train_group(runs: list[RunSettings]) -> list[Result]:
             say(f"Already finished: {len(members) - len(todo)} of {len(members)} runs.")
         if todo:
             context = Context(run, engine, datasets, timers, stack.enter_context(Stop()))
+            stack.callback(wandb_logger.wait_for_uploads)
             stack.enter_context(engine.session(threads, run.precision))
             stack.enter_context(recording_failure(todo))
             made_with = provenance(device=engine.describe(), threads=threads, members=len(todo))

@@ -1,0 +1,10 @@
+"""Libraries that are installed only on request."""
+
+from importlib.util import find_spec
+
+from o2o.errors import O2OError
+
+
+def require_extra(extra: str, module: str, needed_by: str) -> None:
+    if not find_spec(module):
+        raise O2OError(f"{needed_by} needs {module}: in the o2o checkout, run pip install '.[{extra}]'")
