@@ -1,5 +1,10 @@
 """The `o2o` command. Training is `python -m o2o.run`."""
 
+# ruff: noqa: E402
+from o2o.system.supported import require_supported_system
+
+require_supported_system()
+
 import sys
 
 import typer
@@ -11,19 +16,20 @@ from o2o.commands.doctor import doctor
 from o2o.commands.evaluate import evaluate
 from o2o.commands.export import export
 from o2o.commands.report import report
+from o2o.commands.status import status
 from o2o.errors import O2OError
 from o2o.system.console import stderr
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(data.app, name="data")
 app.add_typer(cache.app, name="cache")
-for command in (report, dashboard, evaluate, export, bench, doctor):
+for command in (status, report, dashboard, evaluate, export, bench, doctor):
     app.command()(command)
 
 
 @app.callback()
 def _about() -> None:
-    """Datasets, reports, policies, benchmarks and checks. To train, run `python -m o2o.run`."""
+    """Datasets, runs, reports, policies, benchmarks and checks. To train, run `python -m o2o.run`."""
 
 
 def main() -> None:

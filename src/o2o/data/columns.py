@@ -7,8 +7,6 @@ import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import h5py
@@ -120,7 +118,9 @@ def _joined(columns: Sequence[Column], axis: int, shape: tuple[int, int]) -> Col
     def read() -> np.ndarray:
         whole = np.empty(shape, np.float32)
         sizes = [column.width if axis else len(column) for column in columns]
-        for column, part in zip(columns, np.split(whole, np.cumsum(sizes[:-1], dtype=int), axis), strict=True):
+        for column, part in zip(
+            columns, np.split(whole, np.cumsum(sizes[:-1], dtype=int), axis), strict=True
+        ):
             part[:] = column.numbers()
         return whole
 

@@ -14,22 +14,24 @@ from o2o.errors import O2OError
 # Letter case, a plural s and the separators between words do not matter. Spellings after a bar are
 # considered only where none before it is found.
 _SPELLINGS = {
-    "next_observations": "next_observation next_obs next_state | obs_next observation_next state_next new_obs "
-    "new_state",
+    "next_observations": "next_observation next_obs next_state | obs_next observation_next state_next "
+    "new_obs new_state",
     "observations": "observation obs state",
     "actions": "action act",
     "rewards": "reward rew | next_reward",
     "terminals": "terminal termination terminated | is_terminal is_terminated",
     "timeouts": "timeout truncation truncated | is_truncated is_timeout timelimit_truncated",
     "dones": "done | is_done next_done",
-    "ends": "episode_terminal | episode_end | end_of_episode | episode_done | dones_float | is_last | last | end",
+    "ends": "episode_terminal | episode_end | end_of_episode | episode_done | dones_float | is_last "
+    "| last | end",
     "starts": "episode_start | is_first | is_start | new_episode | first | start",
-    "lengths": "episode_length | episode_len | ep_length | ep_len | traj_length | traj_len | trajectory_length "
-    "| path_length | length",
-    "episodes": "episode | episode_id | episode_index | episode_idx | episode_number | episode_num | episode_no "
-    "| ep | ep_id | eps_id | ep_idx | trajectory | trajectory_id | traj | traj_id | traj_idx | rollout_id",
-    "steps": "episode_step | step_in_episode | step | timestep | step_id | step_index | step_idx | frame_index "
-    "| t",
+    "lengths": "episode_length | episode_len | ep_length | ep_len | traj_length | traj_len "
+    "| trajectory_length | path_length | length",
+    "episodes": "episode | episode_id | episode_index | episode_idx | episode_number | episode_num "
+    "| episode_no | ep | ep_id | eps_id | ep_idx | trajectory | trajectory_id | traj | traj_id | traj_idx "
+    "| rollout_id",
+    "steps": "episode_step | step_in_episode | step | timestep | step_id | step_index | step_idx "
+    "| frame_index | t",
     "step_types": "step_type",
     "envs": "env_id | env_index | env_idx | env | worker_id | worker",
     "masks": "mask | not_done | not_terminal | nonterminal | discount",
@@ -66,7 +68,9 @@ class Hints:
 
     def is_known(self, key: str) -> bool:
         """Whether a cell of a table's header could name a field."""
-        named = (name for names in self.columns.values() for name in ([names] if isinstance(names, str) else names))
+        named = (
+            name for names in self.columns.values() for name in ([names] if isinstance(names, str) else names)
+        )
         return bool(_any_spelling().fullmatch(key)) or any(_is_named(key, name) for name in named)
 
 
@@ -92,7 +96,9 @@ def _pattern(stem: str) -> str:
 
 @cache
 def _any_spelling() -> re.Pattern[str]:
-    stems = "|".join(_pattern(stem) for text in _SPELLINGS.values() for stem in text.replace("|", " ").split())
+    stems = "|".join(
+        _pattern(stem) for text in _SPELLINGS.values() for stem in text.replace("|", " ").split()
+    )
     return re.compile(rf"({stems})([-_ .\[(]?\d+[\])]?|[_./]\w+)?", re.IGNORECASE)
 
 
@@ -137,9 +143,13 @@ class _Matcher:
             keys = [typed] if typed in self.keys else [key for key in self.keys if _is_named(key, typed)]
             if len({_NUMBERED.sub("", key) for key in keys}) == 1:
                 keys.sort(key=lambda key: [int(number) for number in re.findall(r"\d+", key)])
-            forms = [{"": keys}] if keys else [*self._whole(typed), *self._numbered(typed), *self._worded(typed)]
+            forms = (
+                [{"": keys}] if keys else [*self._whole(typed), *self._numbered(typed), *self._worded(typed)]
+            )
             if not forms:
-                raise O2OError(f"it has no {typed}, which data.columns names as the {name}. {listing(self.keys)}")
+                raise O2OError(
+                    f"it has no {typed}, which data.columns names as the {name}. {listing(self.keys)}"
+                )
             found.append(forms[0])
         if len(found) == 1:
             return found[0]
@@ -218,5 +228,7 @@ def _in_order_of(following: Parts, states: Parts) -> Parts:
         if sorted(endings[0]) == sorted(set(endings[1])):
             return {"": [following[""][endings[0].index(ending)] for ending in endings[1]]}
     elif "" not in following and "" not in states and list(following) != list(states):
-        raise O2OError(f"its observations have {', '.join(states)}, but their successors {', '.join(following)}.")
+        raise O2OError(
+            f"its observations have {', '.join(states)}, but their successors {', '.join(following)}."
+        )
     return following

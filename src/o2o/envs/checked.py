@@ -61,7 +61,7 @@ class Checked(gym.Wrapper):
         given = self._call(self.env.reset, seed=seed, options=options)
         if not (isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[1], Mapping | None)):
             raise self._fault("it did not return (obs, info).", _OLD_GYM)
-        return self._state(given[0]), given[1]
+        return self._state(given[0]), dict(given[1] or {})
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         self._steps += 1

@@ -28,8 +28,8 @@ class OwnGenerators:
         self._swap()
 
     def _swap(self) -> None:
-        numpy, python = np.random.get_bit_generator(), random.getstate()
-        np.random.set_bit_generator(self._numpy)
+        numpy, python = np.random.mtrand.get_bit_generator(), random.getstate()
+        np.random.mtrand.set_bit_generator(self._numpy)
         random.setstate(self._python)
         self._numpy, self._python = numpy, python
         if self._torch_generator is not None:

@@ -26,7 +26,7 @@ def obs_parts(obs: Mapping[str, Any], keys: Sequence[str] | None = None) -> dict
         raise O2OError("The observation is an empty dictionary.")
     if keys is None:
         return parts
-    chosen = {}
+    chosen: dict[str, Any] = {}
     for key in keys:
         found = {name: part for name, part in parts.items() if f"{name}/".startswith(f"{key}/")}
         if not found:

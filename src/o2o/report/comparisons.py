@@ -200,8 +200,8 @@ class Comparison:
             if keys := [
                 key.removeprefix("algo.") for key in self.by_dataset(method) if key != "eval.episodes"
             ]:
-                names = textwrap.shorten(printable(", ".join(keys)), 120, placeholder=" etc")
-                parts.append(f"{method.family} differs by dataset in {names}.")
+                listed = textwrap.shorten(printable(", ".join(keys)), 120, placeholder=" etc")
+                parts.append(f"{method.family} differs by dataset in {listed}.")
         return " ".join(dict.fromkeys(parts))
 
     @property

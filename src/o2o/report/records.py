@@ -188,8 +188,10 @@ def default_of(key: str) -> Any:
     """What a setting is in a run that does not list it. None where that depends on a class."""
     kind: Any = RunSettings
     for part in key.split("."):
-        if (found := getattr(kind, "model_fields", {}).get(part)) is None:
+        fields = getattr(kind, "model_fields", {})
+        if part not in fields:
             return None
+        found = fields[part]
         kind = found.annotation
     return None if found.is_required() else found.default
 

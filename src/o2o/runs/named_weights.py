@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from o2o.config import RunSettings
 from o2o.errors import O2OError
@@ -105,8 +106,8 @@ def _match(run: RunSettings, top: Path, offered: dict[Path, Pretraining]) -> tup
 def _continuing(run: RunSettings, folder: Path, found: Weights) -> RunSettings:
     theirs, follows = found.pretraining, run._follows_pretrained
     _check_trusted(theirs.agent.get("_target_"), run, folder)
-    changes = {key: getattr(theirs, key) for key in ("reward_scale", "reward_shift") if key in follows}
-    changes |= {"offline": theirs.agent, "normalize": theirs.normalize}
+    changes: dict[str, Any] = {"offline": theirs.agent, "normalize": theirs.normalize}
+    changes |= {key: getattr(theirs, key) for key in ("reward_scale", "reward_shift") if key in follows}
     if run.algo.online:
         followed = {key: value for key, value in theirs.agent.items() if f"online.{key}" in follows}
         changes["online"] = run.algo.online | followed

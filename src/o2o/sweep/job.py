@@ -2,8 +2,7 @@
 
 import signal
 import traceback
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,16 +54,6 @@ def train_through_signals(runs: list[RunSettings]) -> list[Result]:
             number = stopped.signal
         signal.raise_signal(number)  # outside the `except` block, whose exception keeps the tensors alive
         runs = [run.model_copy(update={"rerun": False}) for run in runs]
-
-
-@contextmanager
-def exits_refused() -> Iterator[None]:
-    """A user's code that calls `sys.exit` has failed. It would end the command, often with code 0."""
-    try:
-        yield
-    except SystemExit as exit:
-        frame = traceback.extract_tb(exit.__traceback__)[-1]
-        raise O2OError(f"{frame.filename}, line {frame.lineno}, called sys.exit({exit.code!r}).") from exit
 
 
 def train(group: list[RunSettings], labels: Labels) -> list[Result]:

@@ -17,9 +17,10 @@ from o2o.runs.folder import Result, finished, folder_of
 from o2o.sweep import launching, progress
 from o2o.sweep.expanding import Planned, expand
 from o2o.sweep.folding import default_cap, fold
-from o2o.sweep.job import GroupJob, Labels, exits_refused
+from o2o.sweep.job import GroupJob, Labels
 from o2o.sweep.processes import Placement
 from o2o.system.files import writing
+from o2o.system.signals import refusing_exits
 
 Device = Annotated[str, Field(pattern=r"^(cpu|cuda:\d+)$")]
 
@@ -69,7 +70,7 @@ class Planner:
         devices = self.options.devices
         return launching.job_devices(self.master, checks.gpus() if devices == "all" else devices)
 
-    @exits_refused()
+    @refusing_exits()
     def expand(self, arguments: list[str]) -> list[Planned]:
         asked = expand(self.context.config_loader, self.master, arguments)
 
@@ -96,7 +97,7 @@ class Planner:
             replace(entry, run=run) for entry, run in zip(asked, checks.with_named_weights(runs), strict=True)
         ]
 
-    @exits_refused()
+    @refusing_exits()
     def plan(self, settled: list[Planned], retry_diverged: bool = True) -> Plan:
         """Check the runs against what their folders hold, and fold those that need training."""
         from o2o.sweep import checks

@@ -112,7 +112,7 @@ def _root(key: str) -> str:
 
 def _dimension(loader: ConfigLoader, override: Override) -> Dimension:
     sweep, typed = override.value(), str(override.input_line).lstrip("+")
-    tags = getattr(sweep, "tags", set())
+    tags: set[str] = getattr(sweep, "tags", set())
     if tags - {"log"} or (tags and not isinstance(sweep, IntervalSweep)):
         raise O2OError(f"{typed}: the only tag is log, on an interval, as in tag(log,interval(1e-5,1e-3)).")
     if isinstance(sweep, IntervalSweep):

@@ -17,14 +17,15 @@ from o2o.config import compose
 from o2o.errors import O2OError
 from o2o.runs import summary
 from o2o.sweep import launching
-from o2o.sweep.job import GroupJob, exits_refused, train_through_signals
+from o2o.sweep.job import GroupJob, train_through_signals
 from o2o.sweep.processes import Placement
 from o2o.system.console import warn
+from o2o.system.signals import refusing_exits
 
 
 def train_setting(config: DictConfig) -> float | None:
     """Train one run for each seed, and return their mean final score."""
-    with exits_refused():
+    with refusing_exits():
         members = compose.members(config, HydraConfig.get().overrides.task)
     results = train_through_signals(members)
     summary.conclude(results)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -78,7 +79,7 @@ def _distribution(kind: Dimension) -> BaseDistribution:
 
 def _whole_grid(space: Space, trials: int) -> list[dict[str, Value]]:
     """Every point, where there are no more than `trials`: a sampler would repeat some and miss others."""
-    axes: list[range | list[str]] = []
+    axes: list[Sequence[Value]] = []
     for kind in space.dimensions.values():
         if isinstance(kind, Interval):
             return []
