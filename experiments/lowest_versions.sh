@@ -19,7 +19,7 @@ unset PYTHONPATH
 "$bin/uv" pip install -q --python "$bin/python" --reinstall-package o2o -r "$scratch/lowest.txt" . pytest hypothesis
 
 export O2O_OFFLINE=1 O2O_CACHE=$scratch/cache
-"$bin/python" -m pytest -q -p no:cacheprovider tests/envs/test_d4rl.py
+"$bin/python" -m pytest -q -p no:cacheprovider tests/envs/test_d4rl.py tests/envs/test_antmaze.py
 
 cd "$scratch"
 "$bin/o2o" --help | grep doctor
