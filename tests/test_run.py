@@ -116,8 +116,9 @@ def test_a_signal_ends_the_command_with_how_to_resume(arguments, advice, monkeyp
 
 @pytest.mark.parametrize("module", ["o2o.run", "o2o"])
 def test_on_windows_the_commands_name_the_supported_systems(module):
-    windows = "import runpy, signal, sys; sys.platform = 'win32'; del signal.SIGUSR2, signal.SIGHUP"
-    code = f"{windows}; sys.modules['fcntl'] = None; runpy.run_module('{module}', run_name='__main__')"
+    windows = "sysconfig.get_paths(); sys.platform = 'win32'; del signal.SIGUSR2, signal.SIGHUP"
+    code = f"import runpy, signal, sys, sysconfig; {windows}; "
+    code += f"sys.modules['fcntl'] = None; runpy.run_module('{module}', run_name='__main__')"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (1, "Error: o2o runs on Linux and macOS. On Windows, use WSL.\n")
 

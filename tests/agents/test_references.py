@@ -43,11 +43,17 @@ def test_shipped_settings(algo):
         ("iql", {"expectile": 0.9, "beta": 1, "max_weight": 2}, ["offline.steps=6"]),
         ("iql", {"actor_decay_steps": 3}, []),
         ("pex", {"max_weight": 2}, ["algo.online.kappa=2"]),
-        ("pex", {}, ["algo.online.new_policy=copy"]),
     ],
 )
 def test_other_settings(algo, settings, overrides):
     both_phases_agree(small(algo, *overrides, **BRISK, **settings))
+
+
+def test_pex_can_start_its_new_policy_as_a_copy():
+    """No update follows: where the old policy acts, the copy's gradient is rounding, which Adam magnifies."""
+    run = small("pex", "algo.online.new_policy=copy", **BRISK)
+    online = Twins(run, "online", after=Twins(run, "offline").update(6)).update(0).agent
+    assert torch.equal(online.actor.net.weights, online.offline_actor.net.weights)
 
 
 ANTMAZE = ["suite=antmaze"]

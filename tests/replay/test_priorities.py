@@ -112,8 +112,8 @@ def test_balanced_replay_learns_to_prefer_dataset_rows_that_look_online():
     add_row(replay, sampler, 1)
     generator = torch.Generator().manual_seed(0)
     for _ in range(150):
-        draws = torch.randint(2**62, (1, 64), generator=generator)
-        sampler.sample(draws, torch.rand(1, 64, generator=generator), replay, STEP)
+        draws = torch.randint(2**62, (1, 1024), generator=generator)
+        sampler.sample(draws, torch.rand(1, 1024, generator=generator), replay, STEP)
     unlike, like = sampler.priorities.values[0, :100].view(50, 2).mean(0)
     assert unlike < 0.3 and like == pytest.approx(2, abs=0.4)  # the true ratios are 0 and 2
 

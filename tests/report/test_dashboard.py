@@ -9,6 +9,7 @@ from o2o.report import dashboard
 from o2o.report.labels import TRACE_TITLES
 from o2o.runs.wandb_logger import WandbLogger, import_wandb
 from tests.report.synthetic import settings, write_run
+from tests.runs.test_wandb_logger import end
 from tests.runs.wandb_files import segments
 
 
@@ -43,16 +44,15 @@ def plots(view):
 def test_every_panel_plots_what_a_real_run_logs(o2o, views, tmp_path):
     logger = WandbLogger(settings(), tmp_path)
     losses = ["train/critic_loss", "train/actor_loss", "train/value_loss", "train/q"]
-    keys = [*losses, *TRACE_TITLES, "eval/score", "eval/return", "time/steps_per_second"]
+    keys = [*losses, *TRACE_TITLES, "eval/score", "eval/return", "eval/success", "time/steps_per_second"]
     for phase in ("offline", "online"):
         logger.log({"phase": phase, "step": 1, **dict.fromkeys(keys, 1.0)})
-    scores = dict.fromkeys(["offline_return", "final_return", "offline_score", "final_score"])
-    logger.finish(SimpleNamespace(status="finished", **scores))
+    end(logger)
     (run,) = segments(tmp_path)
 
     o2o("dashboard", "--env", "hopper-medium")
     (view,) = views.values()
-    assert [len(panels) for panels in plots(view).values()] == [1, 4, 8, 6, 2]
+    assert [len(panels) for panels in plots(view).values()] == [1, 6, 8, 6, 2]
     for panel in (panel for panels in plots(view).values() for panel in panels):
         assert any({panel["xAxis"], *panel["metrics"]} <= row.keys() for row in run.rows), panel
         assert panel["groupBy"].removesuffix(".value") in run.config

@@ -23,8 +23,8 @@ def test_training_goes_on_during_an_evaluation_and_nothing_else_changes(tmp_path
     saves, overlapped = {}, []
     save, proceed = member.Member.save, evaluator.Evaluator.proceed
 
-    def noting(self, phase, step, tensors):
-        save(self, phase, step, tensors)
+    def noting(self, phase, step, tensors, *more):
+        save(self, phase, step, tensors, *more)
         kept = checkpoint.load(self.folder.path)
         facts = (
             phase,

@@ -47,7 +47,7 @@ def test_a_killed_run_ends_as_an_unbroken_one(tmp_path, algo):
         killed = tmp_path / "killed" / unbroken.name
         tiny.assert_same_state(killed, unbroken)
         assert tiny.steps(killed) == tiny.steps(unbroken) == sorted(set(tiny.steps(killed)))
-        assert tiny.rows(killed) == [pytest.approx(row, rel=1e-12) for row in tiny.rows(unbroken)]
+        assert tiny.rows(killed) == tiny.rows(unbroken)
         assert tiny.evaluations(killed) == tiny.evaluations(unbroken)
         assert {path.name for path in killed.iterdir()} == {path.name for path in unbroken.iterdir()}
 

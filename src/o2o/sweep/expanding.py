@@ -27,12 +27,11 @@ class Planned:
 
 def expand(loader: ConfigLoader, master: DictConfig, arguments: list[str]) -> list[Planned]:
     """Every combination of the swept values. The command line wins over an experiment's own sweep."""
-    typed = _axes(loader, arguments)
     planned: list[Planned] = []
-    experiments = typed.get("experiment", [])
+    experiments = _axes(loader, arguments).get("experiment", [])
     for experiment in experiments or [""]:
         config = loader.load_sweep_config(master, [experiment]) if len(experiments) > 1 else master
-        axes = _axes(loader, stored_arguments(config)) | typed
+        axes = _axes(loader, [*stored_arguments(config), *arguments])
         swept = [key for key, values in axes.items() if len(values) > 1 and key not in _SHOWN_ANYWAY]
         if experiment:
             axes["experiment"] = [experiment]

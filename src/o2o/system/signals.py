@@ -43,11 +43,10 @@ def refusing_exits() -> Iterator[None]:
     except SystemExit as error:
         frames = list(traceback.walk_tb(error.__traceback__))
         handlers = {getattr(signal.getsignal(number), "__code__", None) for number in SIGNALS}
-        if any(
-            frame.f_code in handlers for frame, _ in frames
-        ):  # such as a launcher's, which requeues the job
-            raise
-        frame, line = frames[-1]
+        if any(frame.f_code in handlers for frame, _ in frames):
+            raise  # from a signal's handler, such as a launcher's that requeues the job
+        # W&B puts a function of its own in the place of `sys.exit`.
+        frame, line = [each for each in frames if each[0].f_code.co_name != "exit"][-1]
         raise O2OError(
             f"{frame.f_code.co_filename}, line {line}, called sys.exit({error.code!r}) during a run."
         ) from error
