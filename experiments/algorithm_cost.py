@@ -6,9 +6,11 @@ It prints the floating-point operations in the matrix products, counted, and the
 from collections.abc import Callable
 from statistics import median
 from time import process_time
+from typing import Any
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import flop_registry
 
 from o2o.config import compose
 from o2o.engine import Engine
@@ -17,6 +19,18 @@ from o2o.system.files import CONF
 from o2o.testing.rig import Data, Rig
 
 ROUNDS, SECONDS = 3, 0.3  # each round times TD3+BC and then the algorithm, for at least so long
+
+
+class Counter(TorchDispatchMode):
+    """Torch's own counter also follows modules, which fails on a parameter that is read with no gradient."""
+
+    flops = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if count := flop_registry.get(func._overloadpacket):
+            self.flops += count(*args, **(kwargs or {}), out_val=result)
+        return result
 
 
 def step_of(overrides: list[str], phase: str) -> tuple[Callable[[], float], float] | None:
@@ -28,7 +42,7 @@ def step_of(overrides: list[str], phase: str) -> tuple[Callable[[], float], floa
     rows = (online and run.online.batch_size) or run.batch_size
     rig = Rig(run, phase, [0], data=Data(17, 6, rows), engine=Engine(capture=True))
     period, each = rig.agent.period, run.algo.updates_per_step if online else 1
-    with FlopCounterMode(display=False) as counter:
+    with Counter() as counter:
         rig.learner.update(period)
 
     def seconds() -> float:
@@ -41,7 +55,7 @@ def step_of(overrides: list[str], phase: str) -> tuple[Callable[[], float], floa
 
     with rig.engine.session(1, "float32"):
         rig.learner.update((Taped.WARM_UP_CALLS + 2) * period)
-    return seconds, counter.get_total_flops() / period * each
+    return seconds, counter.flops / period * each
 
 
 def main() -> None:

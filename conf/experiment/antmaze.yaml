@@ -4,6 +4,9 @@ defaults:
   - override /data: d4rl
   - override /seeds: paper
 
+online:
+  steps: 1_000_000 # as in the published scores
+
 hydra:
   mode: MULTIRUN
   sweeper:

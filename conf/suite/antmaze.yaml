@@ -3,4 +3,6 @@
 algo:
   suite: antmaze
 eval:
-  episodes: 100
+  episodes: 100 # up to 100,000 steps of the simulator, so evaluations are rarer
+  every: 25_000
+  offline_every: 100_000

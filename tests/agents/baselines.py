@@ -152,7 +152,8 @@ class CQL(Soft):
 
         penalty = c.penalty_weight * gap
         if c.target_gap is not None:
-            out["cql/multiplier"] = multiplier = self.log_multiplier.exp()[0]
+            grown = self.log_multiplier.exp()[0]
+            out["cql/multiplier"] = multiplier = grown if c.multiplier_form == "exp" else (1 + grown).log()
             penalty = multiplier.item() * c.penalty_weight * (gap - c.target_gap)
             losses["log_multiplier"] = -multiplier * c.penalty_weight * (gap.item() - c.target_gap)
         losses["critic"] = c.critics * (((q - y) ** 2).mean() + penalty)

@@ -1,5 +1,8 @@
 """What the baselines have beyond an update: settings by suite and dataset, initial weights, resuming."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -12,7 +15,7 @@ from o2o.nn import Spec, Vector
 from o2o.testing.rig import Rig
 from o2o.training.member import Member
 from tests.agents.settings import shipped, small
-from tests.agents.twins import ACT, KEYS, OBS, as_plain
+from tests.agents.twins import ACT, KEYS, OBS, ROWS, as_plain, batch_at, normal
 from tests.training import tiny
 
 
@@ -160,3 +163,51 @@ def test_td7_from_scratch_reads_no_dataset(tmp_path):
     rig = Rig(run, "online", [1])
     rig.train(3)
     assert rig.outcome()["train/offline_share"] == 0
+
+
+def test_antmaze_settings_hold_in_pairs():
+    def on_antmaze(*overrides):
+        return shipped("td7", "env=antmaze-umaze", *overrides).algo
+
+    assert on_antmaze("algo/offline=cal_ql", "algo/online=wsrl").online["backup_actions"] == 10
+    assert shipped("cal_ql", "algo/online=wsrl").algo.online["backup_actions"] == 1
+    for pair in ([], ["algo/offline=null"], ["algo/offline=bc", "algo/online=iql"]):
+        assert on_antmaze(*pair).reward_shift == -1
+
+
+@pytest.mark.parametrize(("form", "after"), [("exp", 10 * math.exp(0.01)), ("softplus", 10.01)])
+def test_a_large_multiplier_grows_by_a_factor_or_by_a_step(form, after):
+    """The gap is above its target, and Adam's first step is the learning rate."""
+    settings = {"multiplier": 10, "multiplier_form": form, "target_gap": -100, "critic_lr": 0.01}
+    rig = Rig(small("cql", **settings), "offline", [1])
+    rig.train(1)
+    learnt = rig.agent.log_multiplier().item()
+    assert (math.exp(learnt) if form == "exp" else math.log1p(math.exp(learnt))) == pytest.approx(after)
+
+
+@pytest.mark.parametrize(("algo", "settings"), [("td7", {}), ("wsrl", {"critic_lr": 1e-12})])
+def test_a_sampler_hears_each_rows_largest_error(algo, settings):
+    """Every row is terminal, so its target is its reward."""
+    agent = build_agent(small(algo, **settings).algo.online, "online", KEYS, OBS, ACT)
+    generator = torch.Generator().manual_seed(0)
+    batch = batch_at(0, generator)
+    batch = replace(batch, terminals=torch.ones_like(batch.terminals), errors=[])
+    embedding = (agent.fixed_encoder.state(batch.obs), agent.fixed_encoder) if algo == "td7" else ()
+    misses = (agent.critic(batch.obs, batch.actions, *embedding) - batch.rewards[:, None]).abs()
+    noise = {name: normal(generator, *shape) for name, shape in agent.noise_shapes(ROWS).items()}
+    agent.update(batch, noise, 0)
+    torch.testing.assert_close(batch.errors, [misses.amax(1).detach()])
+
+
+def test_td7_judges_no_warm_up_episode_and_asks_for_more_episodes_late():
+    rig = Rig(small("td7", late_from=4, late_episodes=2, late_record=0.5), "online", [1])
+
+    def record_after(episode_return):
+        rig.agent.episode_ended(torch.tensor([True]), torch.tensor([episode_return]))
+        return rig.agent.checkpoints.record.item()
+
+    assert record_after(100.0) < -1e9
+    rig.train(2)
+    assert record_after(8.0) == 8
+    rig.train(2)
+    assert [record_after(each) for each in (7.0, 6.0)] == [4, 6]

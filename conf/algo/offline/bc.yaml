@@ -1,5 +1,9 @@
 # @package algo
 # Behaviour cloning, with CORL's settings: docs/bc.md.
+defaults:
+  - _self_
+  - optional /suite/bc@_here_: ${suite}
+
 pair: { offline: bc }
 normalize: true
 reward_scale: 1.0

@@ -1,5 +1,9 @@
 # @package algo
 # TD7 with its cloning term, at its authors' settings: docs/td7.md.
+defaults:
+  - _self_
+  - optional /suite/td7@_here_: ${suite}
+
 pair: { offline: td7 }
 normalize: false
 reward_scale: 1.0

@@ -3,6 +3,7 @@
 defaults:
   - /algo/sampler@_global_.algo.sampler: null
   - _self_
+  - optional /suite/wsrl_online@_here_: ${suite}
 
 name: wsrl
 pair: { online: wsrl, usual_offline: wsrl }
@@ -13,5 +14,5 @@ online:
   _target_: o2o.agents.WSRL
   slices: 4
   actor_every: 1
-  backup_actions: ${oc.select:..pair.online_backup_actions,1}
+  backup_actions: 1
   temperature: 1.0 # used only after a pretraining that has learnt none

@@ -5,5 +5,4 @@ offline:
   spread: free
   penalty_weight: 1.0
   multiplier: 1.0
-pair:
-  online_backup_actions: 10
+  multiplier_form: softplus

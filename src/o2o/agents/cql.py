@@ -1,11 +1,12 @@
 """CQL (Kumar et al., 2020) and Cal-QL (Nakamoto et al., 2023): docs/cql.md."""
 
 import math
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import torch
 from pydantic import model_validator
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from o2o.agents.base import EnsembleSize, Metrics, Noise, Period, bellman_error
 from o2o.agents.sac import SAC
@@ -38,11 +39,13 @@ class CQL(SAC):
         penalty_critics: EnsembleSize  # the penalty is on this many, picked at random
         target_gap: Real | None  # g. With it, a Lagrange multiplier λ scales the penalty
         multiplier: Positive  # λ at the start
+        multiplier_form: Literal["exp", "softplus"] = "exp"  # of the parameter that is learnt
 
     def __init__(self, spec: Spec, cfg: Settings) -> None:
         super().__init__(spec, cfg)
         if cfg.target_gap is not None:
-            self.log_multiplier = Vector(spec, 1, math.log(cfg.multiplier))
+            start = cfg.multiplier if cfg.multiplier_form == "exp" else math.expm1(cfg.multiplier)
+            self.log_multiplier = Vector(spec, 1, math.log(start))
             self.multiplier_adam = Adam(self.log_multiplier, cfg.critic_lr)
 
     def noise_shapes(self, batch_size: int) -> dict[str, tuple[int, ...]]:
@@ -69,7 +72,8 @@ class CQL(SAC):
         metrics = {"q": q.detach().mean((1, 2)), "cql/gap": gap}
         penalty = cfg.penalty_weight * gap
         if cfg.target_gap is not None:
-            multiplier = self.log_multiplier()[:, 0].exp().clamp(max=1e6)
+            positive = torch.exp if cfg.multiplier_form == "exp" else softplus
+            multiplier = positive(self.log_multiplier()[:, 0]).clamp(max=1e6)
             excess = cfg.penalty_weight * (gap - cfg.target_gap)
             penalty, metrics["cql/multiplier"] = multiplier.detach() * excess, multiplier
             self.multiplier_adam.step(-multiplier * excess.detach())

@@ -54,7 +54,7 @@ def take_over(online: "Agent", state: Pretrained) -> None:
     if networks and not carried:
         raise O2OError(
             "algo.online cannot take over from algo.offline: no network has the same name and sizes in "
-            "both. Set network sizes under algo.offline, or write a load_pretrained."
+            "both. Set network sizes under algo.offline. Networks of different kinds need a load_pretrained."
         )
     for name, value in online.state_dict().items():  # the agent's own buffers and parameters
         if "." not in name and name in state and state[name].shape == value.shape:

@@ -1,0 +1,3 @@
+# The authors', whichever method has pretrained.
+online:
+  backup_actions: 10
