@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
@@ -279,3 +280,43 @@ def test_a_report_imports_no_training_library_and_prints_in_an_ascii_locale(runs
     assert printed.splitlines()[-1] == "[]"
     assert printed.count("21.0 +/- 1.4 (n=2)") == 2
     assert "| süß |" in (tmp_path / TABLES / "final.md").read_text(encoding="utf-8")
+
+
+def test_seeds_from_another_version_of_o2o_are_averaged_with_a_note(o2o, runs):
+    def write(seed, hashed):
+        folder = write_run(runs, (0, 1 + seed), seed=seed)
+        (folder / "code.json").write_text(
+            json.dumps({"user": {}, "installed": {"o2o/agents/td3.py": hashed}})
+        )
+
+    write(0, "a")
+    write(1, "a")
+    assert "version" not in o2o("report", runs, "--no-figures")
+    write(2, "b")
+    for source in (runs, "kept"):
+        printed = o2o("report", source, "--no-figures", "--compact", "kept")
+        assert "2.0 ± 1.0 (n=3)" in printed and "different versions of o2o" in printed
+
+
+def test_a_rerun_neither_overwrites_other_codes_compact_results_nor_loses_to_its_own(o2o, runs):
+    write_run(runs / "old", (0, 1), code={"mine.py": "a" * 16})
+    o2o("report", runs / "old", "--no-figures", "--compact", "kept")
+    write_run(runs / "edited", (0, 2), code={"mine.py": "b" * 16})
+    with pytest.raises(O2OError, match="holds 1 finished runs that this report lacks"):
+        o2o("report", runs / "edited", "--no-figures", "--compact", "kept")
+    write_run(runs / "again", (0, 3), code={"mine.py": "a" * 16})
+    printed = o2o("report", "kept", runs / "again", "--no-figures")
+    assert "3.0 (n=1)" in printed and "The run folder counts" in printed
+
+
+def test_named_weights_and_balanced_replay_are_named(o2o, runs):
+    folder = write_run(runs, pretrained="/theirs")
+    config = yaml.safe_load((folder / "config.yaml").read_text())
+    config["algo"] |= {
+        "offline": {"_target_": "o2o.agents.IQL"},
+        "sampler": {"_target_": "o2o.replay.Balanced"},
+    }
+    (folder / "config.yaml").write_text(yaml.safe_dump(config))
+    o2o("report", runs, "--no-figures")
+    said = "DRB-TDC + balanced replay starts from networks that IQL pretrained in another run."
+    assert said in Path("report/report.md").read_text()

@@ -38,7 +38,8 @@ import physics
 gymnasium.register("Lab-v0", lambda: PendulumEnv(g=physics.GRAVITY))
 """
 FILES = {
-    "lab/__init__.py": "from lab.agent import Mine\nfrom lab.other import Other\n",
+    "lab/__init__.py": "from lab.agent import Mine\nfrom . import registered\n",
+    "lab/registered.py": "",
     "lab/agent.py": AGENT,
     "lab/weights.py": "REWARD = 1\n",
     "lab/lazy.py": "ONE = 1\n",
@@ -126,7 +127,7 @@ def penalty(x, power=2):
     return WEIGHT * x**power
 
 class Mine(TD3BC):
-    updates = 0
+    updates, SIGN = 0, 1
 
     class Settings(TD3BC.Settings):
         beta: float = 0.5
@@ -160,6 +161,42 @@ def test_of_a_script_or_a_notebook_only_the_definitions_count(tmp_path, lab, mon
     assert first == fingerprint(SCRIPT + "Mine.updates = 5")
     for old, new in [("= 2, [", "= 3, ["), ("power=2", "power=3"), ("T * x", "T + x"), ("0.5", "0.6")]:
         assert code.differing(fingerprint(SCRIPT.replace(old, new)), first) == ["__main__.Mine"], new
+    assert fingerprint(SCRIPT) == first
+    sys.modules["__main__"].Mine.SIGN = -1  # as a loop in the script may
+    assert code.differing(code.code_of(run).user, first) == ["__main__.Mine"]
+
+
+def test_a_scripts_registration_of_an_installed_task_counts(tmp_path, lab):
+    def fingerprint(g):
+        lab.restart()
+        gymnasium.register("Lab-v0", "gymnasium.envs.classic_control:PendulumEnv", kwargs={"g": g})
+        return code.code_of(settings(tmp_path, "env.id=Lab-v0")).installed
+
+    assert code.differing(fingerprint(10.0), fingerprint(1.0)) == ["the registration of Lab-v0"]
+
+
+def test_a_modules_own_package_counts_and_so_does_a_module_that_grows_into_one(tmp_path, lab):
+    run = settings(tmp_path, "algo.offline._target_=lab.other.Other", "online.steps=0")
+    first = code.code_of(run).user
+    assert "lab/registered.py" in first
+    (lab.root / "lab/weights.py").unlink()
+    lab.edit("lab/weights/__init__.py", "REWARD = -50\n")
+    assert code.differing(first, code.code_of(run).user) == ["lab/weights.py"]
+
+
+def test_a_process_that_holds_an_old_version_says_so(tmp_path, lab, capsys):
+    quick.train(tmp_path, *MINE)
+    assert "Edited since" not in capsys.readouterr().err
+    lab.write("lab/weights.py", "REWARD = -50\n")
+    quick.train(tmp_path, *MINE)
+    assert "Edited since this process imported it: lab/weights.py." in capsys.readouterr().err
+
+
+def test_named_weights_bring_the_code_that_made_them(tmp_path, lab):
+    (source,) = quick.train(tmp_path, *MINE, "online.steps=0", out="source")
+    (tuned,) = quick.train(tmp_path, f"pretrained={source.folder}", sizes=False)
+    theirs = code.read_code(source.folder).user
+    assert code.read_code(tuned.folder).user["pretrained/lab/weights.py"] == theirs["lab/weights.py"]
 
 
 def test_a_description_does_not_depend_on_the_order_of_a_set():
@@ -187,7 +224,7 @@ def test_an_edit_is_refused_until_rerun_sets_the_old_folder_aside(tmp_path, lab)
 
 
 def test_a_half_done_run_is_refused_only_for_code_that_it_has_run(tmp_path, lab):
-    both = (*MINE, "algo.online._target_=lab.Other")
+    both = (*MINE, "algo.online._target_=lab.other.Other")
     with quick.stopped_at("offline", 2):
         quick.train(tmp_path, *both)
     lab.edit("lab/other.py", FILES["lab/other.py"] + "edited = 1\n")

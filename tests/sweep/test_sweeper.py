@@ -13,6 +13,7 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
 
 from o2o.data import d4rl, minari_sets, replica
+from o2o.sweep import launching
 from o2o.sweep.expanding import parse, values_of
 from o2o.system.files import CONF, cache_root
 from o2o.training import trainer
@@ -123,6 +124,21 @@ def test_a_sweep_refuses_the_runs_of_edited_code_and_reruns_them_once(groups, mo
     assert command("rerun=true", "--dry-run") == 0 and capsys.readouterr().out.count("(again)") == 2
     assert command("rerun=true") == 0 and len(groups) == 2
     assert not any(run.rerun for run in groups[1]) and len(list(Path("runs/.replaced").iterdir())) == 2
+
+
+def test_a_job_whose_code_was_edited_after_the_command_does_not_train(groups, monkeypatch, capsys):
+    launch = launching.launch
+
+    def after_an_edit(*arguments):
+        Path("queued.py").write_text("from o2o.agents import TD3\nclass Mine(TD3): changed = True\n")
+        del sys.modules["queued"]  # a cluster's job is a new process
+        return launch(*arguments)
+
+    monkeypatch.syspath_prepend(".")
+    monkeypatch.setattr(launching, "launch", after_an_edit)
+    Path("queued.py").write_text("from o2o.agents import TD3\nclass Mine(TD3): pass\n")
+    assert call("-m", *SWING, "algo.online._target_=queued.Mine", "seed=0,1") == 1 and not groups
+    assert "Edited since the sweep began: queued.py" in capsys.readouterr().err
 
 
 OFFLINE = ["-m", *QUIET, "algo=awac", "algo.offline.hidden=[8]", "offline.steps=2", "online.steps=0"]

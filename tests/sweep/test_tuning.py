@@ -3,19 +3,25 @@
 import re
 import shlex
 import signal
+import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import optuna
 import pytest
+from hydra.core.plugins import Plugins
 from hypothesis import given
 from hypothesis import strategies as st
+from omegaconf import OmegaConf
 from optuna.storages.journal import JournalFileBackend
 
 from o2o.errors import Interrupted
 from o2o.sweep.searching import Integers, Interval, Space
+from o2o.sweep.setting import serving_other_sweepers
 from o2o.sweep.study import Study, stored_points
 from o2o.training import trainer
 from tests.sweep.commands import SWING, TOY, WEARING, call, results, statuses
+from tests.training import quick
 
 SEARCH = [*TOY, "tune=optuna", "env.min_return=0", "env.max_return=interval(10,20)"]
 
@@ -149,3 +155,30 @@ def test_a_rounded_value_stays_in_its_range_and_near_the_proposal(low, width, sh
     rounded = Interval(low, low + width, log).rounded(value)
     assert low <= rounded <= low + width
     assert abs(rounded - value) <= (min(width, value) if log else width) / 1000
+
+
+@pytest.mark.slow
+def test_trials_that_diverged_by_a_bug_are_trained_again_once_it_is_fixed(monkeypatch, capsys):
+    """They diverge before their first online checkpoint, so no weights of the faulty code are kept."""
+
+    def search(factor):
+        sys.modules.pop("buggy", None)
+        Path("buggy.py").write_text(
+            "from o2o.agents import TD3BC\nclass Mine(TD3BC):\n  def update(self, batch, *rest):\n"
+            f"    batch.rewards.mul_({factor})\n    return super().update(batch, *rest)\n"
+        )
+        typed = quick.overrides(Path.cwd(), "algo.online._target_=buggy.Mine", "algo.online.tau=0.1,0.2")
+        return call(*typed, "tune=optuna")
+
+    monkeypatch.syspath_prepend(".")
+    assert search("float('nan')") == 1 and "Diverged" in capsys.readouterr().err
+    assert search(1) == 0 and "failed" not in capsys.readouterr().out
+
+
+def test_another_sweeper_that_minimises_earns_a_warning(capsys):
+    master = OmegaConf.create(
+        {"hydra": {"sweeper": {"direction": "minimize"}, "launcher": {"_target_": "A"}}}
+    )
+    with patch.object(Plugins, "instantiate_launcher"), serving_other_sweepers():
+        Plugins.instance().instantiate_launcher(None, print, master)
+    assert "the worst trial will win" in capsys.readouterr().err

@@ -24,6 +24,7 @@ from o2o.report.records import (
     Curves,
     Outcome,
     Run,
+    changed_modules,
     check_format,
     is_trace,
 )
@@ -181,9 +182,11 @@ def _refuse_to_lose_runs(runs: Sequence[Run], folder: Path) -> None:
         check_format(max((row.integer("format") for row in rows), default=FORMAT))
     except (OSError, ValueError) as error:
         raise O2OError(f"{folder} has a {RUNS} or {CURVES} that is not compact results of o2o.") from error
-    kept = {(run.outcome.name, run.outcome.online_steps) for run in runs if run.outcome.status == "finished"}
+    kept = defaultdict(list)
+    for outcome in (run.outcome for run in runs if run.outcome.status == "finished"):
+        kept[outcome.name, outcome.online_steps].append(outcome)
     held = [outcome for outcome in map(_outcome, rows) if outcome.status == "finished"]
-    if lost := [outcome for outcome in held if (outcome.name, outcome.online_steps) not in kept]:
+    if lost := [o for o in held if all(changed_modules([o, new]) for new in kept[o.name, o.online_steps])]:
         raise O2OError(
             f"{folder} holds {len(lost)} finished runs that this report lacks, such as "
             f"{lost[0].name}. To keep them, name {folder} as an input too; or choose another folder."

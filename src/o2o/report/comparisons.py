@@ -160,14 +160,7 @@ class Comparison:
     @property
     def task_settings(self) -> list[str]:
         """Time limits and arguments given to the tasks. They change a score, but not a dataset's name."""
-        return sorted(
-            {
-                printable(f"{key.removeprefix('env.')}={value}")
-                for outcome in self.outcomes
-                for key, value in outcome.settings.items()
-                if key.startswith(("env.kwargs.", "env.max_episode_steps"))
-            }
-        )
+        return sorted({text for outcome in self.outcomes for text in _given_to_task(outcome)})
 
     @cached_property
     def protocol(self) -> str:
@@ -184,7 +177,11 @@ class Comparison:
             machines = sorted({outcome.hardware or "not recorded" for outcome in self.outcomes})
             parts.append(f"Hardware: {printable(', '.join(machines))}.")
         if given := self.task_settings:
-            parts.append(f"Task settings: {textwrap.shorten(', '.join(given), 160, placeholder=' etc')}.")
+            tasks = {repr(_given_to_task(outcome)) for outcome in self.outcomes}
+            where = " of some rows" if len(tasks) > 1 else ""
+            parts.append(
+                f"Task settings{where}: {textwrap.shorten(', '.join(given), 160, placeholder=' etc')}."
+            )
         if not any("env.id" in outcome.settings for outcome in self.outcomes):
             parts.append("These runs have no simulator, so nothing was evaluated.")
         for method in self.methods:
@@ -195,6 +192,9 @@ class Comparison:
                 parts.append(f"{method.label} has no offline updates.")
             elif outcome.online_steps != self.online_steps:
                 parts.append(f"{method.label} has no online phase, so its offline score is its final one.")
+            if "pretrained" in outcome.settings:
+                agent = printable(str(outcome.settings.get("algo.offline._target_")).rpartition(".")[2])
+                parts.append(f"{method.label} starts from networks that {agent} pretrained in another run.")
             if policy := scored_policy(outcome.settings, online=outcome.online_steps > 0):
                 parts.append(f"{method.family} is scored {policy}.")
             if keys := [
@@ -216,6 +216,12 @@ class Comparison:
                     f"({', '.join(modules)}). Seeds of different versions are not averaged. "
                     "To train the older ones again, repeat their command with rerun=true."
                 )
+            cells = (self.runs(dataset, method) for dataset in self.datasets)
+            if any(len({run.outcome.installed for run in runs} - {None}) > 1 for runs in cells):
+                notes.append(
+                    f"The seeds of {method.label} were trained by different versions of o2o or of an "
+                    "installed task, and are averaged. If that matters, repeat the older with rerun=true."
+                )
             codes = [outcome.code for outcome in self.outcomes_of(method)]
             if None in codes and any(codes):
                 notes.append(
@@ -223,3 +229,11 @@ class Comparison:
                     "code. They are averaged with the others, which is right only if you have not changed it."
                 )
         return list(dict.fromkeys(notes))
+
+
+def _given_to_task(outcome: Outcome) -> list[str]:
+    return [
+        printable(f"{key.removeprefix('env.')}={value}")
+        for key, value in outcome.settings.items()
+        if key.startswith(("env.kwargs.", "env.max_episode_steps"))
+    ]

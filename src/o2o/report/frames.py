@@ -11,7 +11,7 @@ import pandas as pd
 from o2o.errors import O2OError
 from o2o.report.discovery import find_runs
 from o2o.report.pooling import without_repeats
-from o2o.report.records import EVALUATION, Curves, Run, default_of, read_curves
+from o2o.report.records import EVALUATION, Curves, Run, changed_modules, default_of, read_curves
 from o2o.report.statistics import regret
 from o2o.system.console import warn
 
@@ -46,6 +46,8 @@ def load_results(*paths: str | os.PathLike[str]) -> Results:
     runs, repeats = without_repeats(found)
     for note in skipped + repeats:
         warn(note)
+    if modules := changed_modules(run.outcome for run in runs):
+        warn(f"These runs differ in your code ({', '.join(modules)}). Group them by the column code too.")
     runs.sort(key=lambda run: run.outcome.name)
     settings = sorted({key for run in runs for key in run.outcome.settings})
     seen: Counter[str] = Counter()

@@ -29,6 +29,8 @@ NAMES = {
     "drb_tdc_ensemble": "DRB-TDC ensemble",
     "drb_tdc_plus": "DRB-TDC+",
 }
+# A sampler that is a method of its own adds to the name. The key is spelt as `identity.canonical` has it.
+SAMPLERS = {"o2o.data.samplers.Balanced": " + balanced replay"}
 # In the order of the panels. Any other trace follows, with its key as its title.
 TRACE_TITLES = {
     "drb/p_off": "P_off",

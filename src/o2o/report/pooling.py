@@ -9,31 +9,29 @@ from typing import Any
 from o2o.config.identity import digest
 from o2o.report.compact import same_number
 from o2o.report.comparisons import Comparison, Method
-from o2o.report.labels import NAMES, printable, slugify
+from o2o.report.labels import NAMES, SAMPLERS, printable, slugify
 from o2o.report.records import Outcome, Run, changed_modules
 from o2o.report.variants import differing, tell_apart
 
-_NOT_IDENTITY = {"name", "status", "offline", "final", "success", "data", "hardware", "code"}
+_NOT_IDENTITY = {"name", "status", "offline", "final", "success", "data", "hardware", "code", "installed"}
+_SAMPLER = "algo.sampler._target_"
 _Key = tuple[str, int, int, str]  # of a comparison: source, offline steps, online steps and scale
 
 
 def without_repeats(runs: Iterable[Run]) -> tuple[list[Run], list[str]]:
-    """A seed counts once, however many copies there are: the first finished one."""
+    """A seed counts once, however many copies there are: the first finished one, and a folder first."""
     kept: dict[str, Run] = {}
     notes = []
-    for run in sorted(runs, key=lambda run: not run.finished):
+    for run in sorted(runs, key=lambda run: (not run.finished, not run.folder)):
         identity = digest(run.outcome.model_dump(exclude=_NOT_IDENTITY))
         if changed_modules([run.outcome, kept.get(identity, run).outcome]):
-            identity = digest(
-                [identity, run.outcome.code]
-            )  # no copy, but the same seed trained by other code
+            identity = digest([identity, run.outcome.code])  # no copy: the same seed, but other code
         first = kept.setdefault(identity, run)
         if run.finished and not same_number(run.outcome.final, first.outcome.final):
-            notes.append(f"Two copies of {run.outcome.name} have different scores. The first one counts.")
-        elif run.finished == first.finished and run is not first:
-            # A folder is newer and has the states for t-SNE, but a compact copy may keep further metrics.
-            best, other = (run, first) if run.folder and not first.folder else (first, run)
-            kept[identity] = replace(best, curves=other.curves | best.curves) if run.finished else best
+            counted = "The run folder" if first.folder and not run.folder else "The first one"
+            notes.append(f"Two copies of {run.outcome.name} have different scores. {counted} counts.")
+        elif run.finished:  # a compact copy may keep further metrics
+            kept[identity] = replace(first, curves=run.curves | first.curves)
     return list(kept.values()), notes
 
 
@@ -110,7 +108,7 @@ def _methods(runs: Sequence[Run]) -> list[Method]:
     families, settings = [], []
     rivals: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
     for o, code in zip(outcomes, _codes(outcomes), strict=True):
-        name = printable(NAMES.get(o.algo, o.algo))
+        name = printable(NAMES.get(o.algo, o.algo)) + SAMPLERS.get(str(o.settings.get(_SAMPLER)), "")
         families.append(name if o.ablation == "none" else f"{name} ({printable(o.ablation)})")
         own = {"algo": o.algo, "data": o.source, "offline.steps": o.offline_steps}
         settings.append(o.hyperparameters | own | code)

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, field_validator
 
 from o2o.config import RunSettings
 from o2o.config.identity import EXECUTION, canonical, digest
-from o2o.runs.code import read_code
+from o2o.runs.code import by_module, read_code
 
 FORMAT = 1
 EVALUATION = "eval"  # the score, or the return where a task has no reference returns
@@ -51,6 +51,7 @@ class Outcome(BaseModel):
     sha256: str | None = None
     hardware: str | None = None
     code: dict[str, str] | None = None  # a hash of each of the user's own modules; None where not recorded
+    installed: str | None = None  # one hash of o2o's own learning code, and of a task from a package
     settings: dict[str, Any]
 
     @field_validator("settings")
@@ -134,7 +135,8 @@ def read_folder(folder: Path, metrics: Collection[str] = ()) -> Run:
         rows=data.get("rows"),
         sha256=data.get("sha256"),
         hardware=_hardware(folder / "provenance.json"),
-        code=code.user if (code := read_code(folder)) else None,
+        code=by_module(code.user) if (code := read_code(folder)) else None,
+        installed=f"i{digest(code.installed)[:7]}" if code else None,
         settings=_settings(config),
     )
     kept = {OFFLINE_SHARE, *SUCCESSES, *metrics}

@@ -98,8 +98,8 @@ class Canvas:
     def legend(self, figure: Figure, entries: Sequence[tuple[str, dict[str, Any]]]) -> None:
         letters_across = figure.get_figwidth() * 117 / self.style.font_size
         columns = max(1, int(letters_across // (max(len(label) for label, _ in entries) + 8)))
-        if not self.style.size:  # further lines of the legend must not squeeze the panels
-            figure.set_figheight(figure.get_figheight() + 0.2 * ((len(entries) - 1) // columns))
+        # Further lines of the legend must not squeeze the panels.
+        figure.set_figheight(figure.get_figheight() + 0.2 * ((len(entries) - 1) // columns))
         handles = [Line2D([], [], **look) for _, look in entries]
         labels = [label for label, _ in entries]
         figure.legend(handles, labels, loc="outside lower center", ncols=columns, handlelength=2.8)

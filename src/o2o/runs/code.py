@@ -37,6 +37,7 @@ class Code(BaseModel):
     user: dict[str, str]
     installed: dict[str, str]  # o2o's own, and those of a task from an installed package
     pretrained: str | None = None  # the hash of the weights that `pretrained=` named
+    diverged_with: dict[str, str] | None = None  # all the user's code, if the run has diverged
 
 
 def read_code(folder: Path) -> Code | None:
@@ -49,19 +50,23 @@ def read_code(folder: Path) -> Code | None:
 
 def differing(one: Mapping[str, str], other: Mapping[str, str]) -> list[str]:
     """A file that only one side has is no difference, since the file that imports it would be one."""
-    return sorted(name for name in one.keys() & other.keys() if one[name] != other[name])
+    theirs = by_module(other)
+    return sorted(name for name, hashed in one.items() if theirs.get(_module_file(name), hashed) != hashed)
+
+
+def by_module(hashes: Mapping[str, str]) -> dict[str, str]:
+    """Under names that stay the same when a module grows into a package."""
+    return {_module_file(name): hashed for name, hashed in hashes.items()}
+
+
+def _module_file(name: str) -> str:
+    return name.replace("/__init__.py", ".py")
 
 
 def code_of(run: RunSettings, phase: str = "online") -> Code:
     """The code that takes `run` to the end of `phase`: its agents', its sampler's and its task's."""
-    algo = run.algo
-    nodes = [algo.offline, algo.offline_sampler] if run.offline.steps and not run.pretrained else []
-    nodes += [algo.online, algo.sampler] if phase == "online" else []
-    learners, task = _Roots(), _Roots()
-    for node in filter(None, nodes):
-        learners.add_target(str(node.get("_target_")))
-    task.add_task(run.env.id)
-    code = Code(user=learners.hashes | task.hashes, installed={})
+    learners, task = _roots(run, phase)
+    code = Code(user=learners.hashes | task.hashes, installed=task.installed_hashes)
     for module in (*learners.modules(), *task.modules()):
         # A user's agent is the user's code, wherever it is installed.
         is_users = (
@@ -69,6 +74,23 @@ def code_of(run: RunSettings, phase: str = "online") -> Code:
         )
         (code.user if is_users else code.installed).update(_hashes([module]))
     return code
+
+
+def edited_since_import(run: RunSettings) -> list[str]:
+    """The files of `run` that this process holds an older version of."""
+    modules = [module for roots in _roots(run, "online") for module in roots.modules()]
+    return sorted(_hashes(filter(imports.edited_since_import, modules)))
+
+
+def _roots(run: RunSettings, phase: str) -> tuple["_Roots", "_Roots"]:
+    algo = run.algo
+    nodes = [algo.offline, algo.offline_sampler] if run.offline.steps and not run.pretrained else []
+    nodes += [algo.online, algo.sampler] if phase == "online" else []
+    learners, task = _Roots(), _Roots()
+    for node in filter(None, nodes):
+        learners.add_target(str(node.get("_target_")))
+    task.add_task(run.env.id)
+    return learners, task
 
 
 @cache
@@ -94,6 +116,7 @@ class _Roots:
     def __init__(self) -> None:
         self.imports: list[Import] = []
         self.hashes: dict[str, str] = {}
+        self.installed_hashes: dict[str, str] = {}
         self._named: set[str] = set()  # modules that the settings name
 
     def add_target(self, target: str) -> None:
@@ -117,10 +140,11 @@ class _Roots:
                     self.add_target(maker)
                 else:
                     self._add(maker)
-            # A script or a notebook may register the user's task, outside any file that is hashed.
-            if not module and any(_is_users(name, _file_of(name)) for name in self._named):
+            if not module:  # a script or a notebook may register the task, outside any file that is hashed
+                is_users = any(_is_users(name, _file_of(name)) for name in self._named)
+                hashes = self.hashes if is_users else self.installed_hashes
                 given = Definitions().describe((spec.max_episode_steps, *sorted(spec.kwargs.items())))
-                self.hashes[f"the registration of {spec.id}"] = digest(given)[:16]
+                hashes[f"the registration of {spec.id}"] = digest(given)[:16]
 
     def _add(self, maker: Any) -> None:
         maker = getattr(maker, "func", maker)  # of a `functools.partial`

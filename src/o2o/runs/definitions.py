@@ -57,14 +57,13 @@ class Definitions:
             if isinstance(each, FunctionType)
             for step in _instructions(each.__code__)
         ]
-        assigned = {
-            step.argval for step in steps if step.opname == "STORE_ATTR"
-        }  # such as a count of instances
+        assigned = {step.argval for step in steps if step.opname == "STORE_ATTR"}  # such as a counter
         for name, value in vars(kind).items():
             if isinstance(value, type | FunctionType | staticmethod | classmethod | property):
                 parts[name] = self.describe(value)
             elif not name.startswith("__") and name not in assigned:
-                parts[name] = self._as_first_met(kind, name, value)
+                is_fixed = isinstance(value, (*_CONSTANTS, tuple))
+                parts[name] = self.describe(value) if is_fixed else self._as_first_met(kind, name, value)
         return [self.describe(kind.__bases__), parts]
 
     def _function(self, function: FunctionType) -> Any:

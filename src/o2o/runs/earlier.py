@@ -11,7 +11,7 @@ from o2o.config import RunSettings
 from o2o.config.identity import digest, named_settings
 from o2o.errors import O2OError
 from o2o.runs import checkpoint, named_weights
-from o2o.runs.code import Code, code_of, differing, read_code
+from o2o.runs.code import Code, code_of, differing, edited_since_import, read_code
 from o2o.runs.folder import RunFolder, folder_of
 from o2o.system.console import say, warn_once
 from o2o.system.files import writing
@@ -32,6 +32,11 @@ def check(runs: Sequence[RunSettings]) -> None:
         _check_settings(run)
         if _kind(run) not in current:  # for new runs too, so that their code is met before any of it has run
             current[_kind(run)] = code_of(run, "online" if run.online.steps else "offline")
+            if files := edited_since_import(run):
+                warn_once(
+                    f"Edited since this process imported it: {', '.join(files)}. The old version is the one "
+                    "that trains, until you start Python again."
+                )
     recorded = [(run, code) for run in runs if not _reruns(run) and (code := _trained_with(run))]
     edited: dict[Path, list[str]] = {}
     upgraded: dict[Path, list[str]] = {}

@@ -21,7 +21,8 @@ class Import(NamedTuple):
 def reachable(roots: Iterable[Import], follows: Callable[[ModuleSpec], bool]) -> list[ModuleSpec]:
     """The source modules that `roots` lead to, through those that `follows` accepts.
 
-    A package that only passes a name on leads to that name's module, and not to all the others that it lists.
+    A library's package that only passes a name on leads to that name's module, and not to all the others that
+    it lists. A user's package leads to all of them, since importing one may register something.
     """
     found: dict[str, ModuleSpec] = {}
     seen: set[Import] = set()
@@ -33,11 +34,14 @@ def reachable(roots: Iterable[Import], follows: Callable[[ModuleSpec], bool]) ->
         if (module := _find(wanted.module)) is None:
             continue
         is_package = module.submodule_search_locations is not None
+        is_library = module.name.partition(".")[0] == "o2o" or imports.is_installed(str(module.origin))
+        if not is_library and (parent := module.name.rpartition(".")[0]):
+            waiting.append(Import(parent))  # Python runs it first
         if is_package and wanted.name and _find(inner := f"{module.name}.{wanted.name}"):
             waiting.append(Import(inner))
         elif str(module.origin).endswith(".py") and follows(module):
             own = _imports_in(imports.source(module), module.parent)
-            passed_on = [each for bound, each in own if is_package and bound == wanted.name]
+            passed_on = [each for bound, each in own if is_library and is_package and bound == wanted.name]
             waiting += passed_on or [*(each for _, each in own), *_imported_by_call(module)]
             if not (passed_on and module.name.startswith("o2o.")):  # o2o's lists grow with every release
                 found[module.name] = module

@@ -11,7 +11,7 @@ from o2o.data import d4rl, files, minari_sets, replica, sources
 from o2o.envs.make import spaces_of
 from o2o.envs.trial import try_task
 from o2o.errors import O2OError
-from o2o.runs import checkpoint, earlier, named_weights
+from o2o.runs import code, earlier, named_weights
 from o2o.runs.folder import Result, RunFolder, folder_of
 from o2o.training import capacity
 from o2o.training.member import check_views
@@ -44,10 +44,10 @@ folders, set_aside = earlier.check, earlier.set_aside
 
 
 def diverged(run: RunSettings) -> Result | None:
-    """The result of a run that would only diverge again. `folders` checks the code of a checkpoint."""
-    record = RunFolder(run).record()
+    """The result of a run that would only diverge again, since its settings and its code are the same."""
+    record, then = RunFolder(run).record(), code.read_code(folder_of(run))
     again = str(record.get("error")).startswith("Diverged") and record["online_steps"] == run.online.steps
-    return Result(**record) if again and (folder_of(run) / checkpoint.LATEST).exists() else None
+    return Result(**record) if again and then and then.diverged_with == code.code_of(run).user else None
 
 
 def data(runs: list[RunSettings], results: Mapping[Path, Result], fetch: bool) -> None:

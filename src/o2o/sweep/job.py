@@ -10,6 +10,7 @@ from omegaconf import DictConfig
 
 from o2o.config import RunSettings
 from o2o.errors import CaptureFailed, DoesNotFit, Interrupted, O2OError
+from o2o.runs.code import code_of, differing
 from o2o.runs.folder import Result, finished, folder_of
 from o2o.sweep.processes import Placement
 from o2o.system.console import say, warn
@@ -25,6 +26,7 @@ class GroupJob:
     groups: list[list[RunSettings]]
     labels: Labels
     placement: Placement
+    fingerprints: list[dict[str, str]]  # of each group's code, as the command found it
 
     def __call__(self, config: DictConfig) -> list[Result]:
         number = config.group
@@ -33,6 +35,10 @@ class GroupJob:
         def work(device: str | None) -> list[Result]:
             where = f" on {device}" if device else ""
             say(f"Group {number + 1} of {len(self.groups)}{where}: {title(group, self.labels)}")
+            if edited := differing(code_of(group[0]).user, self.fingerprints[number]):
+                reason = f"Edited since the sweep began: {', '.join(edited)}. Repeat the command."
+                warn(f"{title(group, self.labels)} is not trained. {reason}")
+                return [outcome(run, reason) for run in group]
             return train(
                 [run.model_copy(update={"device": device or run.device}) for run in group], self.labels
             )

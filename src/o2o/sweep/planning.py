@@ -13,6 +13,7 @@ from pydantic import Field
 from o2o.config import PositiveCount, RunSettings, Settings, check
 from o2o.data import sources
 from o2o.errors import O2OError
+from o2o.runs.code import code_of
 from o2o.runs.folder import Result, finished, folder_of
 from o2o.sweep import launching, progress
 from o2o.sweep.expanding import Planned, expand
@@ -151,7 +152,8 @@ class Planner:
         results = dict(plan.results)
         if plan.groups:
             overrides = [plan.entries[folder_of(group[0])].overrides for group in plan.groups]
-            job = GroupJob(plan.groups, plan.labels, placement)
+            fingerprints = [code_of(group[0]).user for group in plan.groups]
+            job = GroupJob(plan.groups, plan.labels, placement, fingerprints)
             with progress.shown([run for group in plan.groups for run in group], len(results)):
                 launched = launching.launch(self.context, self.master, job, overrides)
             results |= {result.folder: result for result in launched}

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,9 +39,11 @@ class Member:
     It raises `O2OError` if going on would mix two datasets or overwrite a trained policy.
     """
 
-    def __init__(self, run: RunSettings, task: Task, folder: RunFolder, named: Weights | None = None) -> None:
+    def __init__(
+        self, run: RunSettings, task: Task, folder: RunFolder, named: tuple[Path, Weights] | None = None
+    ) -> None:
         self.run, self.task, self.folder = run, task, folder
-        self.named = named  # the networks that `pretrained=` gives it
+        self._named_folder, self.named = named or (None, None)  # the networks that `pretrained=` gives it
         self.key = (run.seed, run.env.name)
         self.reached: dict[str, int] = {}  # for each phase begun, the step of the latest checkpoint
         self.unlogged: Totals = {}  # of the latest checkpoint
@@ -146,6 +149,8 @@ class Member:
         """Only with a phase's first checkpoint: until then an edit to its code leaves nothing stale."""
         now = code.code_of(self.run, phase)
         now.pretrained = self.named.sha256 if self.named else None
+        if self._named_folder and (theirs := code.read_code(self._named_folder)):
+            now.user |= {f"pretrained/{name}": hashed for name, hashed in theirs.user.items()}
         if earlier := code.read_code(self.folder.path):
             now.user |= earlier.user
             now.installed |= earlier.installed
@@ -198,6 +203,9 @@ class Member:
     def diverged(self, what: str, phase: str, step: int) -> None:
         error = f"Diverged: {what} is not finite at {phase} step {step:,}."
         warn(f"{self.folder.path.name}: {error}")
+        if recorded := code.read_code(self.folder.path):
+            recorded.diverged_with = code.code_of(self.run).user
+            self.folder.write_json(code.FILE, recorded.model_dump())
         self.end("failed", error)
 
     def finish(self) -> None:

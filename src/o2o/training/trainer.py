@@ -89,7 +89,7 @@ def _train_group(runs: list[RunSettings]) -> list[Result]:
         runs = earlier.set_aside(runs)  # only now that no bad input can end the command
         folders = [stack.enter_context(RunFolder(run)) for run in runs]
         members = [
-            Member(run, task, folder, named[1] if named else None)
+            Member(run, task, folder, named)
             for run, task, folder, named in zip(runs, tasks, folders, found, strict=True)
         ]
         todo = _alive(members)
