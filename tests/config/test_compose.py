@@ -109,3 +109,17 @@ def test_a_setting_that_an_ablation_overrules_is_pointed_out(ablation, override,
 def test_an_ablation_that_another_overrules_is_pointed_out(ablations, overruled, capsys):
     compose.members(compose.compose([f"ablation=[{ablations}]"]))
     assert ("overrules ablation=eq5" in capsys.readouterr().err) == overruled
+
+
+@pytest.mark.parametrize("start", ["\ufeff", "---\n", "\ufeff---\r\n"])
+def test_a_package_header_is_found_as_editors_save_it(tmp_path, start):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/mine.yaml").write_bytes(f"{start}# @package _global_\nseed: 3\n".encode())
+    assert compose.compose(["+experiment=mine"], tmp_path).seed == 3
+
+
+def test_a_file_in_another_encoding_is_named(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/mine.yaml").write_bytes("# café\nseed: 3\n".encode("cp1252"))
+    with pytest.raises(O2OError, match=r"mine\.yaml is not in UTF-8"):
+        compose.compose(["+experiment=mine"], tmp_path)

@@ -2,7 +2,6 @@
 
 import re
 from enum import StrEnum
-from fnmatch import filter as matching
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -81,9 +80,12 @@ def fetch(
     rows: Rows = None,
 ) -> None:
     """Download or generate datasets now, for machines that will have no network."""
+    from o2o.config.compose import matched_datasets
     from o2o.data import d4rl, lookup, sources
 
-    names = [name for typed in datasets for name in matching(d4rl.NAMES, d4rl.plain_name(typed)) or [typed]]
+    names = [
+        name for typed in datasets for name in matched_datasets(d4rl.plain_name(typed), d4rl.NAMES) or [typed]
+    ]
     wanted = {name: lookup.identify(name, source, rows, default="d4rl") for name in names}
     failures = []
     for name, (env, data) in wanted.items():

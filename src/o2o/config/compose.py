@@ -1,10 +1,11 @@
 """From overrides as users type them to members, with Hydra's complaints put in this program's terms."""
 
 import difflib
+import fnmatch
 import re
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
@@ -17,6 +18,7 @@ from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.plugins.config_source import ConfigSource
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
@@ -59,6 +61,12 @@ def tidy(override: str) -> str:
     if key == "env":
         value = _D4RL_NAME.sub(lambda name: name[1].lower(), value)
     return f"{key}={value}"
+
+
+def matched_datasets(pattern: str, datasets: Sequence[str]) -> list[str]:
+    """`*medium*` means locomotion's nine datasets: AntMaze needs a pattern that matches nothing else."""
+    names = fnmatch.filter(datasets, pattern)
+    return [name for name in names if not name.startswith("antmaze-")] or names
 
 
 def compose(overrides: Iterable[str], config_dir: str | Path | None = None) -> DictConfig:
@@ -160,7 +168,13 @@ def _shipped(algo: str, suite: str, dataset: str) -> AlgoSettings:
 def hydra_errors() -> Iterator[None]:
     """Turn whatever Hydra, OmegaConf or YAML find wrong with the user's input into one message."""
     try:
-        yield
+        with _headers_as_editors_save_them():
+            yield
+    except UnicodeDecodeError as error:
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            if frame.f_code.co_name == "load_config" and (path := frame.f_locals.get("full_path")):
+                raise O2OError(f"{path} is not in UTF-8. Save it again in that encoding.") from error
+        raise
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         raise O2OError(_explain(error)) from error
     except ValueError as error:  # they also raise plain ones
@@ -168,6 +182,18 @@ def hydra_errors() -> Iterator[None]:
         if not frame.f_globals["__name__"].startswith(("hydra.", "omegaconf.")):
             raise
         raise O2OError(f"Bad arguments: {_first_line(error)}.") from error
+
+
+@contextmanager
+def _headers_as_editors_save_them() -> Iterator[None]:
+    """Hydra overlooks `# @package` after a byte-order mark or `---`. Other applications keep its way."""
+    source: Any = ConfigSource
+    own = source._get_header_dict
+    source._get_header_dict = staticmethod(lambda text: own(re.sub(r"\A\ufeff?(\s*---)?", "", text)))
+    try:
+        yield
+    finally:
+        source._get_header_dict = staticmethod(own)
 
 
 def _explain(error: Exception) -> str:

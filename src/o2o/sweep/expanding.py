@@ -1,6 +1,5 @@
 """From a sweep's overrides to its validated runs."""
 
-import fnmatch
 import itertools
 import math
 from dataclasses import dataclass
@@ -71,17 +70,12 @@ def values_of(loader: ConfigLoader, override: Override) -> list[str]:
         raise O2OError(f"{typed} is a range to search: add tune=optuna, or list the values instead.")
     values = list(itertools.islice(override.sweep_string_iterator(), MAX_RUNS + 1))
     if override.key_or_group == "env" and isinstance(glob := override.value(), Glob):
-        values = [name for name in values if any(name in _matched(word, values) for word in glob.include)]
+        matched = {name for word in glob.include for name in compose.matched_datasets(word, values)}
+        values = [name for name in values if name in matched]
     if not values:
         options = ", ".join(loader.get_group_options(override.key_or_group))
         raise O2OError(f"{typed} matches nothing.{f' The choices are {options}.' if options else ''}")
     return values
-
-
-def _matched(pattern: str, datasets: list[str]) -> list[str]:
-    """`*medium*` means locomotion's nine datasets: AntMaze needs a pattern that matches nothing else."""
-    names = fnmatch.filter(datasets, pattern)
-    return [name for name in names if not name.startswith("antmaze-")] or names
 
 
 def _runs(loader: ConfigLoader, master: DictConfig, overrides: list[str], seeds: list) -> list[RunSettings]:
