@@ -66,6 +66,19 @@ class Unseeded(Rig):
         return super().reset()
 
 
+class LateNoise(Rig):
+    def step(self, action):
+        obs, *rest = super().step(action)
+        return obs + (self.steps == 5) * np.random.default_rng().random(), *rest
+
+
+class Transposed(Rig):
+    observation_space = Box(-100, 100, (2, 3))
+
+    def reset(self, **kwargs):
+        return np.zeros((3, 2)), {}
+
+
 class Legacy(Rig):
     def reset(self, *, seed=None, options=None):
         self.legacy = np.random.RandomState(np.int32(seed))

@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 
 from o2o.config.identity import derive_seed
 from o2o.envs.pool import Pool
@@ -32,6 +33,13 @@ POOLS = [(3, 0), (1, 0)]
         (breaking(1, reward=None), "at step 1 .* its reward is None, which is not one number"),
         (breaking(1, reward=np.ones(2)), "at step 1 .* not one number"),
         (breaking(1, end=np.zeros(2)), "at step 1 .* not one bool each"),
+        (breaking(1, reward=False, end=-0.5), "at step 1 .* flags are -0.5 and False"),
+        (breaking(1, cut={"a": 1}), "at step 1 .* not one bool each"),
+        (breaking(1, end="False"), "at step 1 .* not one bool each"),
+        (breaking(1, end=torch.zeros(2)), "at step 1 .* not one bool each"),
+        (breaking(1, reward=10**400), "at step 1 .* not one number"),
+        (breaking(1, obs=torch.zeros(3, requires_grad=True)), "at step 1 .* is a Tensor.*requires grad"),
+        (rigs.Transposed, r"in reset: .* shape \(3, 2\), .* shape \(2, 3\)"),
     ],
 )
 def test_a_fault_is_blamed_on_the_task(kind, message):
@@ -52,6 +60,7 @@ def test_an_exit_while_the_task_is_built_is_a_message():
         (rigs.Global, ""),
         (breaking(1, obs=[[1, 2, 3]], reward=np.ones(1), end=0, info=None), ""),
         (rigs.Unseeded, "does not repeat"),
+        (rigs.LateNoise, "does not repeat"),
         (rigs.Shared, "disturb each other"),
         (breaking(4, obs=[0, 0, 101]), "number 2 of an observation was 101, outside [-100, 100]"),
     ],

@@ -1,9 +1,10 @@
 """The one wrapper through which o2o calls a task. Whatever goes wrong in there is blamed on the task."""
 
 import re
+import reprlib
 import traceback
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import gymnasium as gym
@@ -11,7 +12,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from o2o.envs.generators import OwnGenerators
-from o2o.envs.spaces import ObsShapes, flatten_as
+from o2o.envs.spaces import ObsShapes, flatten_as, flattens_alike
 from o2o.errors import Interrupted, O2OError
 from o2o.system.console import warn_once
 
@@ -19,6 +20,8 @@ from o2o.system.console import warn_once
 _KNOWN_PACKAGES = ("o2o.", "gymnasium.", "gymnasium_robotics.")
 _SHORT_SEEDS = 2**31  # within 32 bits, signed or not, which is all that many simulators take
 _LARGEST = float(np.finfo(np.float32).max)
+_BOOLS = (bool, np.bool_)
+_NO_NUMBER = (TypeError, ValueError, OverflowError, RuntimeError)  # the last is torch's
 
 _OLD_GYM_ERROR = re.compile(r"keyword argument '(seed|options)'|expected 5, got 4")
 _OLD_GYM = (
@@ -48,6 +51,7 @@ class Checked(gym.Wrapper):
             _KNOWN_PACKAGES
         )
         self._name, self._shape, self._steps = name, states.shape, 0
+        self._declared = task.observation_space.shape if obs_shapes is None else states.shape
         self._generators: AbstractContextManager[None] = nullcontext()
 
     def fit_seed(self, seed: int) -> int:
@@ -69,15 +73,13 @@ class Checked(gym.Wrapper):
         try:
             reward = given.item() if type(given) is np.ndarray else given
             reward = float(reward)
-        except (TypeError, ValueError):
-            raise self._fault(f"its reward is {given!r}, which is not one number.") from None
+        except _NO_NUMBER:
+            raise self._fault(f"its reward is {reprlib.repr(given)}, which is not one number.") from None
         if not abs(reward) <= _LARGEST:
             raise self._fault(f"its reward is {reward}, which is not a finite float32.")
-        try:
-            flags = bool(terminated), bool(truncated)
-        except ValueError:
-            raise self._fault(f"its flags are {terminated!r} and {truncated!r}, not one bool each.") from None
-        return self._state(obs), reward, *flags, info
+        if not (isinstance(terminated, _BOOLS) and isinstance(truncated, _BOOLS)):
+            self._check_flags(terminated, truncated)
+        return self._state(obs), reward, bool(terminated), bool(truncated), info
 
     def close(self) -> None:
         """A fault here only warns, so that it neither hides an earlier one nor costs a trained run."""
@@ -97,20 +99,29 @@ class Checked(gym.Wrapper):
                 describe(error), _OLD_GYM if _OLD_GYM_ERROR.search(str(error)) else ""
             ) from error
 
+    def _check_flags(self, *flags: Any) -> None:
+        with suppress(*_NO_NUMBER):
+            if all((flag.item() if hasattr(flag, "item") else flag) in (0, 1, None) for flag in flags):
+                return
+        raise self._fault(
+            f"its flags are {' and '.join(map(reprlib.repr, flags))}, not one bool each.",
+            "A step returns (obs, reward, terminated, truncated, info).",
+        )
+
     def _state(self, obs: Any) -> np.ndarray:
         try:
             state = flatten_as(self.obs_shapes, obs, 0) if self.obs_shapes else np.array(obs, np.float32)
         except O2OError as error:
             raise self._fault(str(error)) from None
-        except (TypeError, ValueError):
+        except _NO_NUMBER as error:
             raise self._fault(
-                f"its observation is a {type(obs).__name__}, not an array of numbers."
+                f"its observation is a {type(obs).__name__}, not an array of numbers.", describe(error)
             ) from None
         if state.shape != self._shape:
-            if state.size != self._shape[0]:
+            if not flattens_alike(state.shape, self._declared or ()):
                 raise self._fault(
                     f"its observation has the shape {state.shape}, but its observation_space has "
-                    f"{self._shape[0]} numbers."
+                    f"{self._shape[0]} numbers, in the shape {self._declared}."
                 )
             state = state.ravel()
         if np.count_nonzero(finite := np.isfinite(state)) < state.size:

@@ -21,7 +21,7 @@ def obs_parts(obs: Mapping[str, Any], keys: Sequence[str] | None = None) -> dict
     A nested part is named `outer/inner`. The order is that of `keys`. Without them, and inside a nested
     dictionary that one of them names, it is sorted by name.
     """
-    parts = dict(sorted(_leaves(obs), key=lambda part: part[0].split("/")))
+    parts = dict(sorted(leaves(obs), key=lambda part: part[0].split("/")))
     if not parts:
         raise O2OError("The observation is an empty dictionary.")
     if keys is None:
@@ -35,10 +35,11 @@ def obs_parts(obs: Mapping[str, Any], keys: Sequence[str] | None = None) -> dict
     return chosen
 
 
-def _leaves(obs: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def leaves(obs: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The named parts, in the dictionary's own order."""
     for key, part in obs.items():
         if isinstance(part, Mapping):
-            yield from _leaves(part, f"{prefix}{key}/")
+            yield from leaves(part, f"{prefix}{key}/")
         else:
             yield f"{prefix}{key}", part
 
@@ -55,7 +56,7 @@ def flatten_obs(obs: Mapping[str, Any], keys: Sequence[str] | None = None, row_a
 
 def flatten_as(shapes: ObsShapes, obs: Any, row_axes: int | None = None) -> np.ndarray:
     """`flatten_obs` of the parts that `shapes` names, which must fit it. By default any rows may lead."""
-    parts = dict(_leaves(obs)) if isinstance(obs, Mapping) else {}
+    parts = dict(leaves(obs)) if isinstance(obs, Mapping) else {}
     if missing := [name for name in shapes if name not in parts]:
         raise O2OError(f"The observation should be a dictionary with {', '.join(missing)}.")
     first = next(iter(shapes))
@@ -63,9 +64,17 @@ def flatten_as(shapes: ObsShapes, obs: Any, row_axes: int | None = None) -> np.n
         row_axes = max(0, np.ndim(parts[first]) - len(shapes[first]))
     for name, shape in shapes.items():
         given = np.shape(parts[name])
-        if math.prod(given[row_axes:]) != math.prod(shape):
+        if not flattens_alike(given[row_axes:], shape):
             raise O2OError(f"The observation's {name} has the shape {given}, and should have {shape}.")
     return _join({name: parts[name] for name in shapes}, row_axes)
+
+
+def flattens_alike(given: tuple[int, ...], shape: tuple[int, ...]) -> bool:
+    """Whether arrays of these shapes put each number in the same place, as (2, 3) and (3, 2) do not."""
+    if given == shape:
+        return True
+    one, other = ([size for size in each if size != 1] for each in (given, shape))
+    return math.prod(one) == math.prod(other) and (one == other or min(len(one), len(other)) < 2)
 
 
 def _join(given: dict[str, Any], row_axes: int) -> np.ndarray:

@@ -32,11 +32,11 @@ def try_task(env: EnvSettings, pools: Sequence[tuple[int, int]] = ()) -> Spaces:
             _play(task, np.zeros((_FEW_STEPS, spaces.act_dim), np.float32), spaces)
             return spaces
         actions = np.random.default_rng(0).uniform(-1, 1, (_EPISODE_STEPS, spaces.act_dim)).astype(np.float32)
-        episode = _play(task, actions, spaces)
+        episode = _play(task, actions, spaces, _EPISODE_SECONDS)
         _check_bounds(env, task, episode[:, :-1])
-        start = episode[: _FEW_STEPS + 1]
-        actions = actions[: len(start) - 1]
-        repeats = np.array_equal(_play(task, actions, spaces), start)
+        repeats = np.array_equal(_play(task, actions[: len(episode) - 1], spaces), episode)
+    start = episode[: _FEW_STEPS + 1]
+    actions = actions[: len(start) - 1]
     if not repeats:
         warn_once(
             f"The task {env.id} does not repeat: one seed and the same actions gave two different episodes, "
@@ -50,10 +50,10 @@ def try_task(env: EnvSettings, pools: Sequence[tuple[int, int]] = ()) -> Spaces:
     return spaces
 
 
-def _play(task: Checked, unit_actions: np.ndarray, spaces: Spaces) -> np.ndarray:
+def _play(task: Checked, unit_actions: np.ndarray, spaces: Spaces, seconds: float = np.inf) -> np.ndarray:
     """The first episode of a pool with the seed 0. A row is a state and the reward that came with it."""
     rows = [np.append(task.reset(seed=task.fit_seed(derive_seed(0, 0)))[0], 0)]
-    deadline = monotonic() + _EPISODE_SECONDS
+    deadline = monotonic() + seconds
     for action in unit_actions:
         state, reward, terminated, truncated, _ = task.step(spaces.from_unit(action))
         rows.append(np.append(state, reward))
