@@ -37,6 +37,13 @@ def test_a_faulty_task_is_refused_before_any_update(tmp_path, monkeypatch, kind,
     assert not (tmp_path / "runs").exists()
 
 
+def test_a_small_mean_return_keeps_its_digits(tmp_path, capsys):
+    rows = {"obs": np.ones((2, 3)), "actions": [0.5, 0.5], "rewards": [0, 0.042], "terminals": [0, 1]}
+    np.savez(tmp_path / "data.npz", **rows)
+    train(tmp_path, rigs.registered(rigs.Rig), "online.steps=0")
+    assert "mean return 0.042," in capsys.readouterr().err
+
+
 def test_a_late_nan_is_the_tasks_fault_and_not_a_divergence(tmp_path):
     class Late(rigs.Rig):
         total = 0
@@ -44,9 +51,9 @@ def test_a_late_nan_is_the_tasks_fault_and_not_a_divergence(tmp_path):
         def step(self, action):
             obs, reward, *rest = super().step(action)
             self.total += 1
-            return obs, np.nan if self.total == 9 else reward, *rest
+            return obs, np.nan if self.total == 12 else reward, *rest
 
-    with pytest.raises(O2OError, match="failed at step 4 of an episode: its reward is nan"):
+    with pytest.raises(O2OError, match="failed at step 2 of an episode: its reward is nan"):
         train(tmp_path, rigs.registered(Late))
     (folder,) = (tmp_path / "runs").iterdir()
     assert json.loads((folder / "result.json").read_text())["error"].startswith("The task Rig")

@@ -76,9 +76,10 @@ def _load(run: RunSettings, spaces: Spaces | None, index: int) -> tuple[Task, Da
     dataset = sources.load(run.env, run.data)
     spaces = sources.fit(dataset, run.env, spaces)
     data = dataset.record()
+    mean = format(data["mean_return"], ".3g" if abs(data["mean_return"]) < 10 else ",.1f")
     say(
         f"{run.env.name} ({data['source']}): {data['rows']:,} rows, {data['episodes']:,} episodes, "
-        f"mean return {data['mean_return']:,.1f}, sha256 {data['sha256'][:12]}"
+        f"mean return {mean}, sha256 {data['sha256'][:12]}"
     )
     scaling = fit_scaling(run.algo, spaces.obs_dim, dataset)
     return Task(spaces, scaling, index, data, sample_states(dataset.transitions.obs)), dataset
