@@ -104,6 +104,13 @@ def wrapped(name, module):
         ({}, {"requirements": "no-such-simulator>=2"}, {}, "no-such-simulator>=2, which is not installed"),
         ({}, {"requirements": ["mujoco 3"]}, {}, "cannot be checked: 'mujoco 3'"),
         ({}, {}, {"id": "Pendulum-v1"}, "names its task with g=5.0"),
+        ({"kwargs": {}}, {}, {"kwargs": {"g": 3.0}}, "names its task without g=3.0"),
+        (
+            {},
+            {"eval_env_spec": wrappers.ClipReward(pendulum(g=5.0), -1, 0).spec.to_json()},
+            {},
+            "is evaluated under the wrapper ClipReward",
+        ),
         ({"id": "Swing-v0", "entry_point": "lab:Swing"}, {}, {"id": "Pendulum-v1"}, "recorded in Swing-v0"),
     ],
 )

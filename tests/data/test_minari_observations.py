@@ -120,6 +120,7 @@ def test_as_many_values_under_other_keys_are_refused(names, message):
     [
         (FlattenObservation, ["speed", "goal"], [0, 10, 20]),
         (lambda env: FilterObservation(env, ["speed"]), ["speed"], [0, 10]),
+        (lambda env: FlattenObservation(FilterObservation(env, ["speed"])), ["speed"], [0, 10]),
     ],
 )
 def test_gymnasiums_own_flattening_and_filter_are_repeated_with_obs_keys(wrap, keys, first):
@@ -128,6 +129,15 @@ def test_gymnasiums_own_flattening_and_filter_are_repeated_with_obs_keys(wrap, k
         fitted()
     env, dataset, _ = fitted(obs_keys=keys)
     assert dataset.transitions.obs[0].tolist() == make(env).reset()[0].tolist() == first
+
+
+def test_a_filter_before_the_flattening_decides_the_order():
+    task = gymnasium.make("Parts-v0", extras=True)
+    minari_dataset(env=FlattenObservation(FilterObservation(task, ["speed", "goal"])))
+    with pytest.raises(O2OError, match=r"add 'env.obs_keys=\[goal,speed\]'"):
+        fitted(obs_keys=["speed", "goal"])
+    env, dataset, _ = fitted(obs_keys=["goal", "speed"])
+    assert dataset.transitions.obs[0].tolist() == make(env).reset()[0].tolist() == [20, 0, 10]
 
 
 @pytest.mark.parametrize(

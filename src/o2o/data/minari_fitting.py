@@ -17,7 +17,7 @@ from o2o.data.episodes import Recording
 from o2o.data.minari_metadata import Metadata, Space, Spec, Wrapper
 from o2o.data.minari_task import PASSIVE_WRAPPERS, added_wrappers, changed_kwargs, is_followed
 from o2o.envs.make import make_native
-from o2o.envs.spaces import obs_parts
+from o2o.envs.spaces import leaves, obs_parts
 from o2o.errors import O2OError
 from o2o.system.console import warn_once
 
@@ -36,7 +36,7 @@ def to_task(recording: Recording, metadata: Metadata, env: EnvSettings | None, n
     # Of two wrappers of one kind, the outer one gave the rows their form.
     followed = {wrapper.name: wrapper for wrapper in wrappers if is_followed(wrapper)}
     if "FlattenObservation" in followed and isinstance(states, Dict):
-        _check_order(states, env)
+        _check_order(states, followed.get("FilterObservation"), env)
 
     notes = list(_other_wrappers(metadata, spec))
     notes += _other_arguments(metadata, spec)
@@ -81,13 +81,19 @@ def _own_actions(
     return values, notes
 
 
-def _check_order(states: Dict, env: EnvSettings) -> None:
+def _check_order(states: Dict, filtered: Wrapper | None, env: EnvSettings) -> None:
     """Gymnasium flattens a Dict in the space's own order, which need not be sorted."""
-    theirs, ours = list(obs_parts(states.spaces, list(states))), list(obs_parts(states.spaces, env.obs_keys))
-    if theirs != ours and sorted(theirs) == sorted(ours):
+    ours = list(obs_parts(states.spaces, env.obs_keys))
+    theirs = [name for name, _ in leaves(states.spaces) if name in ours]
+    if filtered and isinstance(kept := (filtered.kwargs or {}).get("filter_keys"), list):
+        kept = [key for key in map(str, kept) if key in states.spaces]
+        # FilterObservation makes a new Dict, which sorts its keys unless the task's was told not to.
+        kept = sorted(kept) if getattr(states, "sort_keys", True) else kept
+        theirs = [name for name, _ in leaves({key: states[key] for key in kept})] or theirs
+    if theirs != ours:
         raise O2OError(
             f"FlattenObservation joined its states in the order {', '.join(theirs)}. To give the task's the "
-            f"same order, add 'env.obs_keys=[{','.join(states)}]'."
+            f"same order, add 'env.obs_keys=[{','.join(theirs)}]'."
         )
 
 
@@ -101,6 +107,12 @@ def _other_wrappers(metadata: Metadata, spec: EnvSpec) -> Iterator[str]:
                 "actions or rewards, the data does not fit."
             )
     had = {wrapper.name for wrapper in recorded.additional_wrappers} | PASSIVE_WRAPPERS
+    for wrapper in added_wrappers(metadata.eval_env_spec or recorded, spec.additional_wrappers):
+        if wrapper.name not in had and not is_followed(wrapper):
+            yield (
+                f"is evaluated under the wrapper {wrapper.name}, which the task lacks. Returns here may not "
+                "compare with its reference returns."
+            )
     for own in spec.additional_wrappers:
         if own.name not in had:
             yield f"was recorded without the task's wrapper {own.name}."
@@ -112,11 +124,17 @@ def _other_arguments(metadata: Metadata, spec: EnvSpec) -> list[str]:
     same = [each for each in named if each.entry_point == spec.entry_point]
     if named and not any(each.id == spec.id for each in named) and not same:
         return [f"was recorded in {named[-1].id}, and the task is {spec.id}."]
-    changes = [changed_kwargs(each, spec.kwargs) for each in same]
-    if not changes or not all(changes):
-        return []
-    listed = ", ".join(f"{key}={value!r}" for key, value in min(changes, key=len).items())
-    return [f"names its task with {listed}, which env.kwargs does not repeat."]
+
+    def differences(stored: Spec) -> list[str]:
+        changed = changed_kwargs(stored, spec.kwargs)
+        added = [key for key in spec.kwargs if key not in (*stored.kwargs, "render_mode")]
+        return [
+            *(f"with {key}={value!r}" for key, value in changed.items()),
+            *(f"without {key}={spec.kwargs[key]!r}" for key in added),
+        ]
+
+    fewest = min(map(differences, same), key=len, default=[])
+    return [f"names its task {', '.join(fewest)}, unlike env.kwargs."] if fewest else []
 
 
 def _other_state_bounds(metadata: Metadata, states: gymnasium.Space, env: EnvSettings) -> Iterator[str]:

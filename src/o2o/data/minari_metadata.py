@@ -85,6 +85,7 @@ class Metadata(BaseModel):
     ref_max_score: float | None = None
     requirements: Any = None
     source: Any = None  # o2o's own label
+    relabelled: Any = None  # o2o's too: a return counts up to the first terminal, as in D4RL's AntMaze
 
     @property
     def recorded_in(self) -> Spec | None:

@@ -73,6 +73,7 @@ def read(data: Path, metadata: Metadata, obs_keys: Sequence[str] | None) -> Reco
     timeouts = last if continues else last & ~terminals  # truncated, or left unfinished
     shapes = None if "" in parts else {name: space.row_shape for name, space in parts.items()}
     about: dict[str, Any] = {"continues": continues, "obs_shapes": shapes, "origin": Origin(layout="Minari")}
+    about["relabelled"] = continues and metadata.relabelled is True
     return Recording(obs, taken, paid, next_obs, terminals, timeouts, **about)
 
 

@@ -111,6 +111,8 @@ def _write_minari(
     from minari.namespace import create_namespace, list_local_namespaces
 
     metadata = labels | {"dataset_id": dataset_id, "minari_version": minari.__version__}
+    if recording.relabelled:
+        metadata["relabelled"] = True
     if env.min_return is not None:
         metadata |= {"ref_min_score": env.min_return, "ref_max_score": env.max_return}
     spec = _storable_spec(env) if env.id else None
