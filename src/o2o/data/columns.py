@@ -60,7 +60,7 @@ class Column(Array):
         """[N, width] float32, all finite."""
         stored = self.read().reshape(len(self), self.width)
         with np.errstate(over="ignore"):
-            values = np.ascontiguousarray(stored, dtype=np.float32)
+            values = np.require(stored, np.float32, ["C", "W"])  # rows are later dropped in place
         # NaN and infinity both reach an extreme, so a clean array needs no mask of its own size.
         if not (np.isfinite(values.min()) and np.isfinite(values.max())):
             row, column = divmod(int(np.isfinite(values).argmin()), self.width)

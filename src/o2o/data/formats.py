@@ -60,6 +60,8 @@ def _npz(archive: zipfile.ZipFile) -> Contents:
         raise O2OError(_PICKLED)
     if "[Content_Types].xml" in names or "content.xml" in names:
         raise O2OError(_WORKBOOK)
+    if names and not any(name.endswith(".npy") for name in names.values()):
+        raise O2OError(f"it is a zip archive of {next(iter(names))}, and holds no arrays. Unpack it first.")
     return Contents("NPZ", list(names), lambda keys, _: {key: _npy(archive, names[key]) for key in keys})
 
 

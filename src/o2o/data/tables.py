@@ -154,6 +154,12 @@ def _values(cells: pd.Series, key: str, unit: str, is_mark: bool, decimal: str =
         return pd.to_numeric(values, downcast="integer") if values.dtype.kind == "i" else values
     if is_mark:
         if values.ndim == 1 and (is_text := np.isnan(values) & cells.notna().to_numpy()).any():
+            first = int(is_text.argmax())
+            if first and is_text[first:].all() and cells.iloc[first:].is_unique and first > is_text.sum():
+                raise O2OError(
+                    f"{key} has {cells.iloc[first]!r} in {unit} {cells.index[first]}, below its numbers. "
+                    "Remove the rows that sum the table up."
+                )
             hashes = pd.util.hash_pandas_object(cells.astype(str).str.strip(), index=False).to_numpy()
             return np.where(is_text, -1.0 - (hashes >> 12), values)
         return values.copy()  # a view would keep the whole chunk alive
@@ -178,7 +184,8 @@ def _parsed(cells: pd.Series, decimal: str) -> np.ndarray:
         width = max(len(items.iloc[0]), 1)
         flat = items.where(items.str.len() == width).explode()
         flat = flat.repeat(np.where(flat.isna(), width, 1))
-        return pd.to_numeric(flat, errors="coerce").to_numpy(float).reshape(len(cells), width)
+        flat = pd.to_numeric(flat.replace(_FLAG_WORDS), errors="coerce")
+        return flat.to_numpy(float).reshape(len(cells), width)
     if decimal == ",":  # a point would then separate thousands, or be a mistake
         text = text.str.replace(".", "?").str.replace(",", ".")
     return pd.to_numeric(text.replace(_FLAG_WORDS), errors="coerce").to_numpy(float)
@@ -200,6 +207,8 @@ def parquet(stream: IO[bytes]) -> Contents:
     def values(table: Any, key: str, is_mark: bool) -> np.ndarray:
         cells = leaves(table).column(key)
         shape = [len(cells)]
+        if pa.types.is_map(cells.type):
+            raise O2OError(f"{key} holds maps. Save it as lists of numbers, or as a struct.")
         while hasattr(cells.type, "value_field"):  # a list, of any of Arrow's kinds
             lengths = pa.compute.list_value_length(cells).to_numpy()
             if (wrong := lengths != lengths[0]).any():
@@ -209,7 +218,9 @@ def parquet(stream: IO[bytes]) -> Contents:
             cells = pa.compute.list_flatten(cells)
         if len(shape) > 1:
             return cells.to_numpy().reshape(shape)
-        return _values(cells.to_pandas(), key, "row", is_mark)
+        is_bytes = "binary" in str(cells.type)  # of any of Arrow's kinds, and perhaps no text
+        series = cells.to_pandas().map(repr, na_action="ignore") if is_bytes else cells.to_pandas()
+        return _values(series, key, "row", is_mark)
 
     def array(key: str, is_mark: bool) -> Array:
         first = values(pa.Table.from_batches([next(file.iter_batches(1, columns=[key]))]), key, is_mark)
