@@ -17,6 +17,7 @@ from o2o.data import d4rl, lookup, minari_sets, replica, sources
 from o2o.errors import O2OError
 from tests.data.datasets import assert_same, load, logged, minari_dataset, run, save, without
 from tests.data.loopback import serving
+from tests.data.test_resets import maze
 
 
 @pytest.fixture(autouse=True)
@@ -279,3 +280,15 @@ def test_with_no_simulator_a_policy_takes_the_files_dictionary(tmp_path):
     (result,) = train([run("env=custom", "env.obs_keys=[speed,goal]", "data=file", "data.path=d.csv", *tiny)])
     policy = load_policy(result.folder)
     assert policy({"goal": -3.0, "speed": 3.0}) == policy(np.float32([3, -3])) != policy(np.float32([-3, 3]))
+
+
+def test_antmazes_returns_survive_conversion_to_minari(tmp_path):
+    path = save(tmp_path / "d.npz", maze([5, 6, 7], 20, 2))
+    o2o_data("convert", path, "lab/maze-v0")
+    assert named("lab/maze-v0").returns.tolist() == load(path).returns.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(("pattern", "count"), [("*medium*", 9), ("antmaze-medium*", 2)])
+def test_fetch_matches_what_a_sweep_does(monkeypatch, pattern, count):
+    monkeypatch.setattr(sources, "prefetch", lambda env, data: ("d4rl", "here"))
+    assert len(o2o_data("fetch", pattern)) == count

@@ -240,3 +240,23 @@ def test_the_hash_is_the_files_and_changes_with_one_reward(tmp_path, name):
     assert before.sha256 == hashlib.sha256((tmp_path / name).read_bytes()).hexdigest()
     assert load(save(tmp_path / f"moved-{name}", with_value("rewards", 3, 3))).sha256 == before.sha256
     assert load(save(tmp_path / name, with_value("rewards", 3, 3.5))).sha256 != before.sha256
+
+
+STRAYS = [
+    {"obs.mean": np.zeros(2), "next_obs.mean": np.zeros(2), "actions.max": np.ones(1)},
+    {"env/name": b"Hopper", "episodes": h5py.SoftLink("/rewards"), "data/demo_0/note": 1},
+    {"new_state": np.zeros((5, 2)), "obs_next": np.zeros((120, 1)), "next_state_1": np.zeros((120, 2))},
+    {"next_done": np.ones(119), "is_terminal": np.ones(3)},
+    {"first": [1, 5, 9], "is_done": np.full(120, 7)},
+    {"worker": np.arange(120) % 2},
+    {"indices": np.arange(120)},
+]
+
+
+@pytest.mark.parametrize("strays", STRAYS, ids=lambda strays: next(iter(strays)))
+def test_keys_that_only_look_like_fields_change_nothing(tmp_path, strays):
+    arrays = without(logged((40, 40, 40), "TLT"), "next_observations")
+    arrays = renamed(arrays, observations="obs", actions="acts", terminals="terminal")
+    dataset = load(save(tmp_path / "d.h5", arrays | strays))
+    assert_same(dataset, load(save(tmp_path / "clean.h5", arrays)))
+    assert set(dataset.origin.unread) == set(strays)

@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from o2o.config import EnvSettings
-from o2o.data import files
+from o2o.data import files, sources
+from o2o.envs.spaces import Spaces
 from o2o.errors import O2OError
 from tests.data.datasets import assert_same, load, logged, save, without
 
@@ -295,16 +296,83 @@ def dictionary(name):
 
 
 @pytest.mark.parametrize("name", ["d.h5", "d.npz", "d.csv", "d.parquet"])
-def test_a_dictionary_is_flattened_in_the_fixed_order(tmp_path, name):
+def test_a_dictionary_is_flattened_in_the_fixed_order(tmp_path, monkeypatch, name):
     path = written(tmp_path / name, dictionary(name))
+    spaces = Spaces(3, np.zeros(1), np.ones(1), {"goal": (2,), "speed": (1,)})
+    monkeypatch.setattr(sources, "spaces_of", lambda env: spaces)
     for keys, state in [(None, [1, 2, 3]), (["speed", "goal"], [3, 1, 2]), (["speed"], [3])]:
-        dataset = load(path, EnvSettings(name="t", obs_keys=keys))
+        dataset = load(path, EnvSettings(name="t", id="Dictionary-v0", obs_keys=keys))
         assert dataset.transitions.obs[0].tolist() == state
         assert list(dataset.obs_shapes) == (keys or ["goal", "speed"])
     assert (dataset.obs_shapes, len(dataset.origin.unread)) == ({"speed": (1,)}, 1 + (name == "d.csv"))
     assert files.check_headers(path) == (10, 3, 1)
     with pytest.raises(O2OError, match=r"env\.obs_keys names 'colour'"):
         load(path, EnvSettings(name="t", obs_keys=["colour"]))
+
+
+def test_obs_keys_take_a_files_own_keys_as_parts_or_are_refused(tmp_path):
+    arrays = logged()
+    states, following = arrays.pop("observations"), arrays.pop("next_observations")
+    arrays |= {"observation": states[:, :1], "goal": states[:, 1:]}
+    path = save(
+        tmp_path / "d.npz", arrays | {"next_goal": following[:, 1:], "next_observation": following[:, :1]}
+    )
+    dataset = load(path, EnvSettings(name="t", obs_keys=["observation", "goal"]))
+    assert_same(dataset, load(save(tmp_path / "clean.npz", logged())))
+    assert dataset.obs_shapes == {"observation": (1,), "goal": (1,)}
+    with pytest.raises(O2OError, match="obs_keys names nonsense"):
+        load(path, EnvSettings(name="t", obs_keys=["nonsense"]))
+
+
+def test_successors_take_the_order_in_which_the_states_are_named(tmp_path):
+    arrays = logged()
+    for stem, states in (("obs", arrays.pop("observations")), ("next_obs", arrays.pop("next_observations"))):
+        arrays |= {f"{stem}/a": states[:, 0], f"{stem}/b": states[:, 1]}
+    rows = load(save(tmp_path / "d.npz", arrays), obs=["obs/b", "obs/a"]).transitions
+    assert (rows.obs[0].tolist(), rows.next_obs[0].tolist()) == ([1 / 16, 0], [17 / 16, 1])
+    arrays["next_obs/c"] = arrays.pop("next_obs/b")
+    with pytest.raises(O2OError, match="but their successors next_obs/a, next_obs/c"):
+        load(save(tmp_path / "d.npz", arrays), obs=["obs/b", "obs/a"])
+
+
+@pytest.mark.parametrize(
+    ("keys", "mark"),
+    [
+        ("reset is_init ep_start", lambda e: steps(e) == 0),
+        ("episode_start_indices", lambda e: np.r_[0, stops(e)[:-1]]),
+        ("time_step step_count elapsed_steps ep_step", steps),
+        ("ep_num traj_index trajectory_index", numbers),
+        ("trunc time_limit info.TimeLimit.truncated", lambda e: flat(e)["timeouts"]),
+    ],
+)
+def test_other_spellings_of_marks(tmp_path, keys, mark):
+    for key in keys.split():
+        arrays = marked(lambda e: {})(some()) | {key: mark(some())}
+        assert load(save(tmp_path / "d.npz", arrays)).returns.tolist() == [3, 33, 19]
+
+
+def test_masks_are_read_inside_each_episodes_group(tmp_path):
+    arrays = {
+        key.replace("terminals", "masks"): ~array if "terminals" in key else array
+        for key, array in groups(some()).items()
+        if "timeouts" not in key
+    }
+    assert np.flatnonzero(load(save(tmp_path / "d.h5", arrays)).transitions.terminals).tolist() == [2, 10]
+
+
+def test_a_guess_from_the_limit_names_the_unread_keys(tmp_path, capsys):
+    load(save(tmp_path / "d.npz", marked(lambda e: {"attempt": numbers(e)})(some())), TASK)
+    assert (
+        "limit of 6 steps. If an unread key says more, name it in data.columns: attempt."
+        in capsys.readouterr().err
+    )
+
+
+def test_a_counter_that_moves_on_in_the_done_row_adds_no_episodes(tmp_path, capsys):
+    rows = table(some()).drop(columns="t")
+    dataset = load(written(tmp_path / "d.csv", rows.assign(episode=rows.episode + rows.done)), TASK)
+    assert dataset.returns.tolist() == [3, 33, 19]
+    assert "episode does not end episodes where the flags do" in capsys.readouterr().err
 
 
 def test_arrays_can_be_named_too(tmp_path):

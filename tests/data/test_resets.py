@@ -151,3 +151,30 @@ def test_rlds_keeps_the_final_state_in_a_row_of_its_own(tmp_path):
         "is_terminal": np.arange(7) == 2,
     }
     assert_same(load(save(tmp_path / "rlds.npz", rlds)), load(save(tmp_path / "clean.npz", steps)))
+
+
+@pytest.mark.parametrize("done", [False, True])
+@pytest.mark.parametrize("shape", [(3, 6), (18,), (18, 1)])
+def test_padding_is_dropped_and_counted(tmp_path, shape, done):
+    arrays, real = logged((3, 6, 5), "TLT"), np.arange(6) < np.c_[[3, 6, 5]]
+    padded = {}
+    for key, array in arrays.items():
+        grid = np.full((3, 6, *array.shape[1:]), done and key == "terminals", array.dtype)
+        grid[real] = array
+        padded[key] = grid.reshape(*shape, *array.shape[1:])
+    dataset = load(save(tmp_path / "d.npz", padded))
+    assert_same(dataset, load(save(tmp_path / "clean.npz", arrays)))
+    assert dataset.origin.reset_rows == 4
+
+
+def test_a_task_at_rest_in_the_origin_is_no_padding(tmp_path):
+    states = np.array([0, 0, 0, 1, 2.0])
+    arrays = {"obs": states[:-1], "next_obs": states[1:], "actions": np.diff(states), "rewards": states[1:]}
+    assert len(load(save(tmp_path / "d.npz", arrays | {"timeouts": [0, 0, 0, 1]})).transitions) == 4
+
+
+def test_a_fall_at_the_limit_does_not_hide_the_unflagged_ends(tmp_path):
+    arrays = logged((3, 3, 3, 2), "TLLT")
+    arrays = without(arrays, "terminals", "timeouts") | {"not_done": ~arrays["terminals"]}
+    dataset = load(save(tmp_path / "d.npz", arrays), EnvSettings(name="t", max_episode_steps=3))
+    assert dataset.returns.tolist() == [3, 12, 21, 19]

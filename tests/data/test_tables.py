@@ -6,6 +6,8 @@ import sys
 import zipfile
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 from o2o.config import EnvSettings
@@ -59,6 +61,7 @@ FORMS = {
     "printed arrays": re.sub(
         r"(?m)^(\d),([^,]+),([^,]+)", r"\1,[ \2  \3]", CLEAN.replace("obs_0,obs_1", "obs")
     ),
+    "flags in lists": re.sub("(True|False)", r"[\1]", CLEAN),
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -88,6 +91,7 @@ REFUSED = {
     "no observations. Its keys are episode, x0, x1.*data.columns.observations": CLEAN.replace("obs_", "x"),
     "no observations. Its keys are 0, 0.5": BODY,
     "nothing else that marks episodes": CLEAN.replace("episode", "a").replace("terminated", "b"),
+    "episode has 'Total' in line 7": CLEAN + "Total,36.5,1234,1.6,10,True\n",
     "a header and no rows": HEADER,
     "Save a table as CSV UTF-8": CLEAN.encode("utf-16"),
     "truncated or damaged": b"PAR1 and no more",
@@ -100,11 +104,50 @@ def test_refusals_name_the_column_and_the_line(tmp_path, message):
         load(table(tmp_path, REFUSED[message]))
 
 
-def test_a_workbook_is_named_as_one(tmp_path):
-    with zipfile.ZipFile(tmp_path / "d.xlsx", "w") as archive:
-        archive.writestr("[Content_Types].xml", "")
-    with pytest.raises(O2OError, match="Save the sheet as CSV"):
-        load(tmp_path / "d.xlsx")
+@pytest.mark.parametrize(
+    ("member", "message"),
+    [("[Content_Types].xml", "Save the sheet as CSV"), ("d.csv", "archive of d.csv.*Unpack")],
+)
+def test_a_workbook_or_an_archive_is_named_as_one(tmp_path, member, message):
+    with zipfile.ZipFile(tmp_path / "d.zip", "w") as archive:
+        archive.writestr(member, "")
+    with pytest.raises(O2OError, match=message):
+        load(tmp_path / "d.zip")
+
+
+@pytest.mark.parametrize(
+    ("header", "named", "state", "successor"),
+    [
+        ("obs.x,obs.v,next_obs.v,next_obs.x", None, [1, 2], [4, 3]),
+        ("obs.x,obs.v,next_obs.x,next_obs.v", ["obs.v", "obs.x"], [2, 1], [4, 3]),
+        ("obs_0,obs_1,next_obs_0,next_obs_1", ["obs_1"], [2], [4]),
+        ("obs_x,obs_v,obs_x_next,obs_v_next", None, [1, 2], [3, 4]),
+        ("q_0,q_1,q_0_next,q_1_next", "q_*", [1, 2], [3, 4]),
+        ("obs_pos_10,obs_pos_9,obs_v_0,obs_v_1", None, [2, 1, 3, 4], [2, 1, 3, 4]),
+        ("qpos_10,qpos_9,qvel_0,qvel_1", "q*", [2, 1, 3, 4], [2, 1, 3, 4]),
+    ],
+)
+def test_columns_keep_their_order_and_successors_pair_with_states(tmp_path, header, named, state, successor):
+    path = table(tmp_path, f"{header},action.thigh,action.foot,reward,terminal\n1,2,3,4,.5,.25,0,1\n")
+    rows = load(path, **({"obs": named} if named else {})).transitions
+    assert (rows.obs.tolist(), rows.next_obs.tolist()) == ([state], [successor])
+    assert rows.actions.tolist() == [[0.5, 0.25]]
+
+
+def test_parquet_with_float32_lists_and_episodes_named_in_bytes(tmp_path):
+    rows = pd.read_csv(table(tmp_path, CLEAN))
+    rows["obs"] = list(rows[["obs_0", "obs_1"]].to_numpy("float32"))
+    rows["episode"] = [bytes([200 + number]) for number in rows.episode]
+    rows.drop(columns=["obs_0", "obs_1"]).to_parquet(tmp_path / "d.parquet")
+    assert_same(load(tmp_path / "d.parquet"), load(tmp_path / "d.csv"))
+
+
+def test_parquet_maps_are_named_as_such(tmp_path):
+    obs = pa.array([[("a", 1.0)]], pa.map_(pa.string(), pa.float64()))
+    rows = pa.table({"obs": obs, "action": [0.5], "reward": [1.0], "done": [True]})
+    pyarrow.parquet.write_table(rows, tmp_path / "d.parquet")
+    with pytest.raises(O2OError, match="obs holds maps"):
+        load(tmp_path / "d.parquet")
 
 
 def test_the_users_names_come_from_the_command_line(tmp_path):

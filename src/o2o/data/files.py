@@ -3,21 +3,23 @@
 import hashlib
 import io
 import zipfile
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import h5py
 import numpy as np
 
-from o2o.data import marks, resets
+from o2o.data import marks, plausibility, resets
 from o2o.data.columns import Column, check_size, reading
 from o2o.data.episodes import Recording, at_limit, jumps
-from o2o.data.fields import FLAGS, MARKS, VECTORS, Hints, listing
+from o2o.data.fields import FLAGS, MARKS, VECTORS, Hints, listing, shortened
 from o2o.data.formats import opened
 from o2o.data.layouts import Layout, layout_of
 from o2o.data.transitions import Origin
 from o2o.errors import O2OError
-from o2o.system.console import warn
+from o2o.system.console import say, warn
 
 _NO_HINTS = Hints()
 
@@ -74,11 +76,17 @@ def read(path: Path, hints: Hints = _NO_HINTS) -> Recording:
         columns = _columns(path, layout)
         values = {name: column.numbers() for name, column in columns.items()}
         stream_rows = layout.stream_rows() if layout.stream_rows else None
-        marked = marks.read(layout.arrays, len(columns["rewards"]), stream_rows, hints.named())
+        obs, next_obs = values.pop("observations"), values.pop("next_observations", None)
+        marked = marks.read(layout.arrays, obs, len(columns["rewards"]), stream_rows, layout.guessed)
         if marked.bounds is None and not marked.flags:
             raise O2OError(_unmarked(layout))
-        terminals, cuts, limit = marks.stated_ends(marked, hints.time_limit, path.name, layout.continues)
-        obs, next_obs = values.pop("observations"), values.pop("next_observations", None)
+        unread = (*layout.unread, *(key for name in marked.unused for key in layout.keys[name]))
+
+        def warn_of_guess(guess: str) -> None:
+            advice = f" If an unread key says more, name it in data.columns: {shortened(unread, 8)}."
+            warn(f"{path.name} {guess}{advice if unread else ''}")
+
+        terminals, cuts, limit = marks.stated_ends(marked, hints.time_limit, warn_of_guess, layout.continues)
         if len(obs) > len(terminals):
             obs, next_obs = _split_final_states(obs, columns, marked, terminals | cuts)
     if columns["actions"].dtype.kind != "f":
@@ -93,23 +101,48 @@ def read(path: Path, hints: Hints = _NO_HINTS) -> Recording:
     elif stream_rows:  # a message then names the step at which all the environments were
         order = np.arange(len(obs)) % stream_rows
     keys = {name: found for name, found in layout.keys.items() if name not in marked.unused}
-    unread = (*layout.unread, *(key for name in marked.unused for key in layout.keys[name]))
     origin = Origin(layout.name, keys, unread, order)
     recording = Recording(
         obs, actions, rewards, next_obs, terminals, cuts, obs_shapes=layout.obs_shapes, origin=origin
     )
-    return _with_resets(recording, marked, layout.continues, limit, hints, path.name)
+    if (padding := resets.padding(recording, marked.seams)).any():
+        say(f"Dropped {padding.sum():,} rows of {path.name} that are zero in every field, as padding is.")
+        recording = replace(recording, origin=replace(origin, reset_rows=int(padding.sum())))
+        marked = marked.select(~padding)  # first, since the recording shares its flags and moves them
+        recording = recording.select(~padding)
+
+    # Ends that the time limit told apart from terminals are a guess, and there may be others.
+    states_cuts = marked.bounds is not None or (not limit and (cuts & ~terminals).any())
+    unmarked = (
+        np.zeros_like(marked.seams)
+        if states_cuts
+        else _unmarked_cuts(recording, marked, hints, warn_of_guess)
+    )
+    recording = _with_resets(recording, unmarked, marked, layout.continues, limit, hints, path.name)
+    bounds = marked.bounds if len(marked.seams) == len(recording.obs) else None
+    if doubt := next(plausibility.doubts(recording, bounds), None):
+        warn(f"In {path.name}, {doubt}")
+    elif not (states_cuts or recording.continues):
+        with suppress(O2OError):  # a time limit that cannot be found costs only this warning
+            _warn_of_long_episodes(recording, marked, hints, warn_of_guess)
+    return recording
 
 
 def _with_resets(
-    r: Recording, marked: marks.Marks, continues: bool, limit: int | None, hints: Hints, name: str
+    r: Recording,
+    unmarked: np.ndarray,
+    marked: marks.Marks,
+    continues: bool,
+    limit: int | None,
+    hints: Hints,
+    name: str,
 ) -> Recording:
     """Settle where episodes end: by the marks, and where they leave it open, by the states or the task.
 
     `limit` is the time limit by which `dones` were told apart, if they were.
     """
     stated = r.timeouts & ~r.terminals
-    cuts = r.timeouts | _unmarked_cuts(r, marked, hints, name) | marked.seams
+    cuts = r.timeouts | unmarked | marked.seams
     r = replace(r, timeouts=cuts)
     knows_cuts = marked.bounds is not None or "timeouts" in marked.flags or r.next_obs is not None
     if continues:
@@ -128,34 +161,42 @@ def _with_resets(
     return r
 
 
-def _unmarked_cuts(r: Recording, marked: marks.Marks, hints: Hints, name: str) -> np.ndarray:
-    """[N] bool: the time limits that a file has no mark for."""
+def _unmarked_cuts(
+    r: Recording, marked: marks.Marks, hints: Hints, warn_of_guess: Callable[[str], None]
+) -> np.ndarray:
+    """[N] bool: the time limits of a file that marks none."""
     flags, none = marked.flags, np.zeros_like(r.terminals)
-    if marked.bounds is not None:
-        return none
-    if r.next_obs is not None and not (r.timeouts & ~r.terminals).any():
+    if r.next_obs is not None:
         # `d4rl.qlearning_dataset` leaves no flag at a time limit, but the states jump there.
         cuts = jumps(r.obs, r.next_obs)
-        if (cuts & ~r.terminals).sum() <= len(cuts) / 2:
-            return cuts
-        warn(f"The rows of {name} do not follow one another, so its returns may mean little.")
-    elif r.next_obs is None and "timeouts" not in flags and len(flags) == 1:
+        return cuts if (cuts & ~r.terminals & ~r.timeouts).sum() <= len(cuts) / 2 else none
+    if "timeouts" not in flags and len(flags) == 1:
         ends, limit = r.terminals | r.timeouts | marked.seams, hints.time_limit()
         if limit is None and "terminals" in flags:
-            warn(
-                f"{name} has neither timeouts nor next_observations, so an episode that met a time "
+            warn_of_guess(
+                "has neither timeouts nor next_observations, so an episode that met a time "
                 "limit runs on into the next. If there was a limit, give env.max_episode_steps."
             )
         elif limit and (cuts := at_limit(ends, limit) & ~ends).any():
             # `dones` mark every end, unless the states show resets that they missed.
-            if "dones" in flags and flags["dones"].any() and not resets.Steps(r).leap(np.flatnonzero(cuts)):
-                warn(
-                    f"{name} has episodes longer than the task's limit of {limit} steps. They are kept whole."
-                )
+            if flags.get("dones", none).any() and not resets.Steps(r.obs, None).leap(np.flatnonzero(cuts)):
                 return none
-            warn(f"{name} has no timeouts: episodes are cut at the task's limit of {limit} steps.")
+            warn_of_guess(f"has no timeouts: episodes are cut at the task's limit of {limit} steps.")
             return cuts
     return none
+
+
+def _warn_of_long_episodes(
+    r: Recording, marked: marks.Marks, hints: Hints, warn_of_guess: Callable[[str], None]
+) -> None:
+    limit, longest = hints.time_limit(), np.diff(np.flatnonzero(r.ends), prepend=-1).max()
+    if limit and longest > limit:
+        remedy = "If the task was reset inside them, add timeouts."
+        if longest == limit + 1 and "dones" in marked.flags:
+            remedy = "If dones mark the row after each end, as CleanRL's do, add data.columns.starts=dones."
+        warn_of_guess(
+            f"has episodes longer than the task's limit of {limit} steps. They are kept whole. {remedy}"
+        )
 
 
 def _split_final_states(

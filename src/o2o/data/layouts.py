@@ -1,17 +1,19 @@
 """How each tool arranges its arrays in a file. Every layout ends as one array for each field."""
 
+import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
 
 from o2o.data.columns import Array, Column, Contents, end_to_end, side_by_side
-from o2o.data.fields import FLAGS, MARKS, Hints, Parts, match
+from o2o.data.fields import FLAGS, MARKS, Hints, Parts, is_guess, keys_of, match
 from o2o.envs.spaces import ObsShapes
 from o2o.errors import O2OError
+from o2o.system.console import warn_once
 
 Episodes = list[dict[str, str]]  # for each episode, the file's key behind each of its names
 
@@ -25,6 +27,7 @@ class Layout:
     obs_shapes: ObsShapes | None
     stream_rows: Callable[[], int] | None = None  # each environment's, where several were logged together
     continues: bool = False  # an episode may go on after `dones`
+    guessed: tuple[str, ...] = ()  # fields whose keys may mean something else
 
 
 def layout_of(contents: Contents, hints: Hints) -> Layout:
@@ -35,19 +38,16 @@ def layout_of(contents: Contents, hints: Hints) -> Layout:
         # `rewards_7` is episode 7's, and `observations_7_1` the second part of its tuple of observations.
         episodes = _episodes(contents, r"(?P<name>[a-z]+)_(?P<episode>\d+)(?P<part>_\d+)?")
         return _by_episode("d3rlpy 2", contents, hints, episodes)
-    if episodes := _episodes(contents, r"data/demo_(?P<episode>\d+)/(?P<name>.+)"):
+    is_flat = any(re.match("(?i) *rew", key) for key in keys)
+    if not is_flat and (episodes := _episodes(contents, r"data/demo_(?P<episode>\d+)/(?P<name>.+)")):
         # `states` is the simulator's own, and `dones` is set on every row at which the task is solved.
         has_obs = any(name.partition("/")[0] == "obs" for name in episodes[0])
         preset = {"observations": "obs"} if has_obs else {}
         return replace(_by_episode("robomimic", contents, hints, episodes, preset), continues=True)
     episodes = _episodes(contents, r"(?P<group>(?:[^/]+/)?[^/\d]*)(?P<episode>\d+)/(?P<name>.+)")
-    if (
-        episodes
-        and any(map(hints.is_known, episodes[0]))
-        and not any(re.match("(?i) *rew", key) for key in keys)
-    ):
+    if not is_flat and episodes and any(map(hints.is_known, episodes[0])):
         return _by_episode("a group for each episode", contents, hints, episodes)
-    if keys >= {"obs", "acts", "indices", "terminal"}:
+    if keys >= {"obs", "acts", "indices", "terminal"} and _differ_in_rows(contents, "obs", "acts"):
         # `terminal` has one value for each episode, and is set at a time limit too.
         return _flat("imitation", contents, hints, {"starts": "indices", "dones": "terminal"})
     if "episode_terminals" in keys:
@@ -55,10 +55,21 @@ def layout_of(contents: Contents, hints: Hints) -> Layout:
     return _flat("stable-baselines" if keys >= {"obs", "episode_starts"} else "D4RL", contents, hints)
 
 
+def _differ_in_rows(contents: Contents, *keys: str) -> bool:
+    return len({array.shape[:1] for array in contents.fetch(keys, ()).values()}) > 1
+
+
 def _flat(name: str, contents: Contents, hints: Hints, preset: Mapping[str, str] | None = None) -> Layout:
     """One array, or one column of a table, for each key."""
     fields = match(contents.keys, hints, contents.is_table, preset or {})
     keys = _keys(fields)
+    guessed = [
+        field
+        for field, found in keys.items()
+        if is_guess(field, found) and field not in {*hints.named(), *(preset or ())}
+    ]
+    if not contents.is_table:
+        keys = _without_strays(keys, guessed, lambda key: contents.fetch([key], ())[key])
     marks = {key for field in MARKS for key in keys.get(field, ())}
     arrays = contents.fetch([key for found in keys.values() for key in found], marks)
 
@@ -71,7 +82,35 @@ def _flat(name: str, contents: Contents, hints: Hints, preset: Mapping[str, str]
         arrays = {key: _one_after_another(array, grid[1], time_axis) for key, array in arrays.items()}
     unread = [key for key in contents.keys if key not in arrays]
     shapes = _shapes(fields["observations"], arrays, contents.is_table)
-    return Layout(name, _joined(keys, arrays), keys, unread, shapes, stream_rows)
+    return Layout(name, _joined(keys, arrays), keys, unread, shapes, stream_rows, guessed=tuple(guessed))
+
+
+def _without_strays(
+    keys: dict[str, list[str]], guessed: Collection[str], fetch: Callable[[str], Array]
+) -> dict[str, list[str]]:
+    """Leave out the `guessed` fields that are no arrays, or whose shapes do not fit the other fields'."""
+
+    def size(field: str) -> tuple[int, int]:
+        columns = [fetch(key).column() for key in keys[field]]
+        return len(columns[0]), sum(math.prod(column.shape) for column in columns)
+
+    def fits(field: str) -> bool:
+        try:
+            if field == "next_observations":
+                return size(field) == size("observations")
+            if field in FLAGS and keys.keys() & set(MARKS):  # perhaps one for each episode
+                return size(field) == size("rewards") or size(field)[0] == size(field)[1] < size("rewards")[0]
+            return (
+                size(field) == size("rewards") if field in (*FLAGS, "masks") else bool(fetch(keys[field][0]))
+            )
+        except O2OError:
+            return False
+
+    strays = [field for field in guessed if field in keys and not fits(field)]
+    for field in strays:
+        if field not in MARKS:
+            warn_once(f"{keys[field][0]} does not fit the other arrays as their {field}. It is left unread.")
+    return {field: found for field, found in keys.items() if field not in strays}
 
 
 def _time_axis(arrays: dict[str, Array]) -> int:
@@ -120,7 +159,10 @@ def _by_episode(
 ) -> Layout:
     """Arrays for each episode. A flag may be a single value, which is then the last row's."""
     fields = match(list(episodes[0]), hints, False, preset or {})
-    keys = {field: found for field, found in _keys(fields).items() if field not in MARKS}
+    keys = {field: found for field, found in _keys(fields).items() if field not in MARKS or field == "masks"}
+    keys = _without_strays(
+        keys, ["masks"], lambda key: contents.fetch([episodes[0][key]], ())[episodes[0][key]]
+    )
     names = [name for found in keys.values() for name in found]
     columns: dict[str, list[Column]] = defaultdict(list)
     for episode in episodes:
@@ -145,7 +187,9 @@ def _by_episode(
     inside = {key for episode in episodes for key in episode.values()}
     unread = [name for name in episodes[0] if name not in names]
     unread += [key for key in contents.keys if key not in inside]
-    return Layout(name, whole, keys, unread, _shapes(fields["observations"], arrays, False))
+    return Layout(
+        name, whole, keys, unread, _shapes(fields["observations"], arrays, False), guessed=("masks",)
+    )
 
 
 def _on_last_row(flag: Array, rows: int) -> Column:
@@ -153,7 +197,7 @@ def _on_last_row(flag: Array, rows: int) -> Column:
 
 
 def _keys(fields: dict[str, Parts]) -> dict[str, list[str]]:
-    return {field: [key for part in parts.values() for key in part] for field, parts in fields.items()}
+    return {field: keys_of(parts) for field, parts in fields.items()}
 
 
 def _joined(keys: dict[str, list[str]], arrays: dict[str, Array]) -> dict[str, Array]:

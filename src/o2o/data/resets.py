@@ -13,9 +13,8 @@ _SAMPLE = 4096  # rows that any one judgement looks at
 class Steps:
     """How far each row's state is from its successor, in units of an ordinary step."""
 
-    def __init__(self, recording: Recording) -> None:
-        self._obs = recording.obs
-        self._next_obs = recording.obs[1:] if recording.next_obs is None else recording.next_obs
+    def __init__(self, obs: np.ndarray, next_obs: np.ndarray | None) -> None:
+        self._obs, self._next_obs = obs, obs[1:] if next_obs is None else next_obs
         rows = _sample(np.arange(len(self._next_obs), dtype=np.int32))
         usual = np.abs(self._changes(rows, rows)).sum(0) / max(len(rows), 1)
         self._usual = np.where(usual > 0, usual, np.inf)
@@ -32,6 +31,23 @@ class Steps:
         anywhere = np.random.default_rng(0).integers(len(self._next_obs), size=len(rows))
         gain = self._log_sizes(rows, anywhere) - self._log_sizes(rows, rows)
         return _clearly_positive(gain, 1.0) and not self.leap(rows)
+
+    def spoilt_by(self, order: np.ndarray) -> bool:
+        """Whether each state would be plainly further from the next, with the rows in this order."""
+        places = _sample(np.flatnonzero((order[:-1] < len(self._next_obs)) & (order[1:] > 0)))
+        rows, following = order[places], order[places + 1]
+        return _clearly_positive(self._log_sizes(rows, following - 1) - self._log_sizes(rows, rows), 0.2)
+
+    def stride(self) -> int:
+        """How many rows later a state goes on, as where environments take turns. Usually 1."""
+        most = min(len(self._next_obs) // 2, _SAMPLE)
+        rows = _sample(np.arange(len(self._next_obs) - most, dtype=np.int32))
+        if not most or self.flow(rows):
+            return 1
+        sizes = [self._log_sizes(row, row + np.arange(most)) for row in rows[:: len(rows) // 16 + 1]]
+        later = int(np.median(sizes, axis=0).argmin())
+        gain = self._log_sizes(rows, rows) - self._log_sizes(rows, rows + later)
+        return later + 1 if _clearly_positive(gain, 0.5) else 1
 
     def _changes(self, rows: np.ndarray, successors: np.ndarray) -> np.ndarray:
         return self._next_obs[successors].astype(np.float64) - self._obs[rows]
@@ -63,7 +79,7 @@ def goes_on_after_terminals(r: Recording, expected: bool) -> bool:
 
     `expected` says that the task's files are like this. Any other file must show it.
     """
-    inner, steps = _chained(r, np.flatnonzero(r.terminals & ~r.timeouts)), Steps(r)
+    inner, steps = _chained(r, np.flatnonzero(r.terminals & ~r.timeouts)), Steps(r.obs, r.next_obs)
     if not len(inner) or steps.leap(inner) or steps.leap(inner + 1):
         return False
     if expected:
@@ -94,7 +110,7 @@ def false_rows(r: Recording, seams: np.ndarray, name: str) -> np.ndarray:
         return false[:0]  # those rows are episodes of their own
     # Where few other rows go unpaid, the rewards are evidence too. With sparse ones, only the states are.
     telling = np.count_nonzero(r.rewards[keep & ~r.terminals]) > (keep & ~r.terminals).sum() / 2
-    steps = Steps(r)
+    steps = Steps(r.obs, r.next_obs)
     if steps.leap(false - 1):
         return false[:0]
     if not (telling and r.next_obs is not None) and not steps.leap(false, 0.2 if telling else 1.0):
@@ -116,7 +132,25 @@ def without_false_rows(r: Recording, false: np.ndarray, name: str) -> Recording:
         r = replace(r, next_obs=np.roll(r.obs, -1, 0), crossing=r.without_successor & ~known)
     say(f"Dropped {len(false):,} rows of {name} that lead from an episode's last state to a reset.")
     r = r.select(keep)
-    return replace(r, origin=replace(r.origin, reset_rows=len(false)))
+    return replace(r, origin=replace(r.origin, reset_rows=r.origin.reset_rows + len(false)))
+
+
+def padding(r: Recording, seams: np.ndarray) -> np.ndarray:
+    """[N] bool: runs of rows that are zero in every field, unless the task only rests at the origin there."""
+    ends, blank = r.terminals | r.timeouts, r.rewards == 0
+    blank &= ~ends | np.roll(ends, 1)  # some writers flag all padding as done
+    for array in (r.actions, r.obs, r.next_obs):
+        if array is not None and blank.any():
+            blank &= array[:, 0] == 0
+            blank[blank] = ~array[blank].any(1)
+    if blank.all() or not blank.any():
+        return np.zeros_like(blank)
+    at_seam = np.r_[seams[:-1], True]
+    last = np.flatnonzero(blank & (at_seam | ~np.roll(blank, -1)))
+    lengths = last + 1 - np.flatnonzero(blank & np.roll(at_seam | ~blank, 1))
+    leads_nowhere = r.obs[(last + 1) % len(blank)].any(1) & ((lengths > 1) | (r.next_obs is not None))
+    blank[blank] = np.repeat(at_seam[last] | leads_nowhere, lengths)
+    return blank
 
 
 def mark_crossings(r: Recording, cuts: np.ndarray, seams: np.ndarray, name: str) -> Recording:
@@ -125,7 +159,7 @@ def mark_crossings(r: Recording, cuts: np.ndarray, seams: np.ndarray, name: str)
         return r
     rows = _chained(r, np.flatnonzero(cuts & ~seams))
     rows = rows[(r.next_obs[rows] != r.obs[rows]).any(1)]
-    if not len(rows) or Steps(r).flow(rows):
+    if not len(rows) or Steps(r.obs, r.next_obs).flow(rows):
         return r
     crossing = cuts & seams  # logged the same way, with no later row to show it
     crossing[rows], crossing[-1] = True, cuts[-1]

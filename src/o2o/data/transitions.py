@@ -30,7 +30,7 @@ class Origin:
     keys: dict[str, list[str]] = field(default_factory=dict)  # that were read, for each field
     unread: tuple[str, ...] = ()
     places: np.ndarray | None = None  # [N]: each row's place in the file, where rows were moved or removed
-    reset_rows: int = 0  # removed, since they record a reset and no step
+    reset_rows: int = 0  # removed, since they record a reset or are padding, and no step
 
     def select(self, keep: np.ndarray) -> "Origin":
         return replace(self, places=np.flatnonzero(keep) if self.places is None else self.places[keep])
