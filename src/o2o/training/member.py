@@ -43,7 +43,8 @@ class Member:
         self, run: RunSettings, task: Task, folder: RunFolder, named: tuple[Path, Weights] | None = None
     ) -> None:
         self.run, self.task, self.folder = run, task, folder
-        self._named_folder, self.named = named or (None, None)  # the networks that `pretrained=` gives it
+        self.named = named[1] if named else None  # the networks that `pretrained=` gives it
+        self._named_folder = named[0] if named else None
         self.key = (run.seed, run.env.name)
         self.reached: dict[str, int] = {}  # for each phase begun, the step of the latest checkpoint
         self.unlogged: Totals = {}  # of the latest checkpoint
