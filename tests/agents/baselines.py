@@ -153,7 +153,8 @@ class CQL(Soft):
         penalty = c.penalty_weight * gap
         if c.target_gap is not None:
             grown = self.log_multiplier.exp()[0]
-            out["cql/multiplier"] = multiplier = grown if c.multiplier_form == "exp" else (1 + grown).log()
+            is_softplus = getattr(c, "multiplier_form", "exp") == "softplus"
+            out["cql/multiplier"] = multiplier = (1 + grown).log() if is_softplus else grown
             penalty = multiplier.item() * c.penalty_weight * (gap - c.target_gap)
             losses["log_multiplier"] = -multiplier * c.penalty_weight * (gap.item() - c.target_gap)
         losses["critic"] = c.critics * (((q - y) ** 2).mean() + penalty)
