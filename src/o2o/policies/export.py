@@ -4,7 +4,6 @@ import io
 import logging
 import math
 import warnings
-from importlib.util import find_spec
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +12,7 @@ from torch.export import Dim, ExportedProgram
 from o2o.envs.spaces import ObsShapes
 from o2o.errors import O2OError
 from o2o.policies.saved import Controller
+from o2o.system.extras import require_extra
 
 # Metadata that is removed from an export, since it holds source lines and paths of the exporting machine.
 _PROVENANCE = ("stack_trace", "nn_module_stack", "source_fn_stack", "from_node")
@@ -44,8 +44,8 @@ def as_pt2(controller: Controller) -> bytes:
 
 
 def as_onnx(controller: Controller) -> bytes:
-    if not (find_spec("onnx") and find_spec("onnxscript")):
-        raise O2OError("ONNX needs the onnx extra: in o2o's folder, run pip install '.[onnx]'.")
+    for module in ("onnx", "onnxscript"):
+        require_extra("onnx", module, "ONNX")
     program, names = _trace(controller), list(inputs_of(controller))
     names = ["obs/action" if name == "action" else name for name in names]  # the output has that name
     logging.getLogger("torch.onnx._internal.exporter._registration").setLevel(logging.ERROR)  # on torchvision

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from o2o.config.identity import canonical
+from o2o.config.identity import EXECUTION, canonical
 from o2o.errors import O2OError
 from o2o.report.labels import printable
 from o2o.report.variants import differing, short_key, value_texts
@@ -32,18 +32,7 @@ _COLUMNS = (
 )
 _RIGHT = {"seed", "step", "rate", "left", "score"}
 _STATES = ("finished", "unreadable", "failed", "interrupted", "dead", "running")  # the live ones come last
-_NOT_SETTINGS = {
-    "seed",
-    "checkpoint",
-    "device",
-    "capture",
-    "threads",
-    "workers",
-    "wandb",
-    "tensorboard",
-    "out",
-}
-_NOT_SETTINGS |= {"rerun", "online.steps"}
+_NOT_SETTINGS = {"seed", "online.steps", *EXECUTION}
 _QUIET = 600  # seconds with no row, after which a live run may be hanging
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 

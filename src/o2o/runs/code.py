@@ -70,7 +70,8 @@ def code_of(run: RunSettings, phase: str = "online") -> Code:
     for module in (*learners.modules(), *task.modules()):
         # A user's agent is the user's code, wherever it is installed.
         is_users = (
-            _is_users(module.name, module.origin) or module.name.partition(".")[0] in learners.packages()
+            imports.is_users(module.name, module.origin)
+            or module.name.partition(".")[0] in learners.packages()
         )
         (code.user if is_users else code.installed).update(_hashes([module]))
     return code
@@ -141,7 +142,7 @@ class _Roots:
                 else:
                     self._add(maker)
             if not module:  # a script or a notebook may register the task, outside any file that is hashed
-                is_users = any(_is_users(name, _file_of(name)) for name in self._named)
+                is_users = any(imports.is_users(name, _file_of(name)) for name in self._named)
                 hashes = self.hashes if is_users else self.installed_hashes
                 given = Definitions().describe((spec.max_episode_steps, *sorted(spec.kwargs.items())))
                 hashes[f"the registration of {spec.id}"] = digest(given)[:16]
@@ -168,17 +169,17 @@ class _Roots:
             package = module.name.partition(".")[0]
             if package == "o2o":
                 return _learns(module.name)
-            return package in packages or module.name in self._named or _is_users(module.name, module.origin)
+            return (
+                package in packages
+                or module.name in self._named
+                or imports.is_users(module.name, module.origin)
+            )
 
         return reachable(self.imports, follows)
 
 
 def _file_of(module: str) -> str | None:
     return getattr(sys.modules.get(module), "__file__", None)
-
-
-def _is_users(module: str, file: str | None) -> bool:
-    return module == "__main__" or not (module.partition(".")[0] == "o2o" or imports.is_installed(file or ""))
 
 
 def _learns(module: str) -> bool:

@@ -34,7 +34,7 @@ def reachable(roots: Iterable[Import], follows: Callable[[ModuleSpec], bool]) ->
         if (module := _find(wanted.module)) is None:
             continue
         is_package = module.submodule_search_locations is not None
-        is_library = module.name.partition(".")[0] == "o2o" or imports.is_installed(str(module.origin))
+        is_library = not imports.is_users(module.name, module.origin)
         if not is_library and (parent := module.name.rpartition(".")[0]):
             waiting.append(Import(parent))  # Python runs it first
         if is_package and wanted.name and _find(inner := f"{module.name}.{wanted.name}"):

@@ -17,6 +17,10 @@ def is_installed(path: str) -> bool:
     return path.startswith(_STANDARD_LIBRARY) or "site-packages" in path or "dist-packages" in path
 
 
+def is_users(module: str, file: str | None) -> bool:
+    return module == "__main__" or not (module.partition(".")[0] == "o2o" or is_installed(file or ""))
+
+
 def source(module: ModuleSpec) -> bytes:
     """A module that has not been imported yet gives what it would be imported as now."""
     file = str(module.origin)
