@@ -20,6 +20,7 @@ TestDRBTDC = contract("drb_tdc")
 TestDRBTDCEnsemble = slow(
     contract("drb_tdc_ensemble", "algo.online.candidates=3", "algo.online.critic_only=2")
 )
+TestDRBTDCPlus = slow(contract("drb_tdc_plus"))
 TestSAC = contract("sac")
 TestRLPD = slow(contract("rlpd", "algo.updates_per_step=4"))
 TestAWAC = contract("awac")

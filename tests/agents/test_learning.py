@@ -60,6 +60,7 @@ BASELINES = {
     "fql": both_phases("fql", distill_weight=0.03, flow_steps=2),
     # At the others' learning rate its actor saturates before the critics know anything.
     "td7": both_phases("td7", target_every=10, tau=1, bc_weight=0.02, actor_lr=3e-4),
+    "drb_tdc_plus": both_phases("drb_tdc_plus", q_weight=10, n_step=1),
 }
 
 
@@ -99,6 +100,7 @@ def test_cloning_is_as_good_or_bad_as_its_data(sign, tmp_path):
     [
         ("wsrl", [*BASELINES["wsrl"], "online.batch_size=128", "algo.online.slices=2", "online.steps=300"]),
         ("td7", [*BASELINES["td7"], "algo.online.exploration_noise=0.3"]),
+        ("drb_tdc_plus", [*BASELINES["drb_tdc_plus"], "algo.online.actor_lr=3e-3"]),
         ("sac", [*TUNED["sac"], "algo/sampler=balanced", "algo.sampler.hidden=[16]"]),
     ],
 )

@@ -71,6 +71,7 @@ def test_the_online_policy_starts_by_acting_as_the_pretrained_one(offline, onlin
         *((offline, "iql") for offline in ("bc", "cql", "wsrl", "rebrac")),
         *(("awac", online) for online in ("cal_ql", "wsrl", "rebrac")),
         *(("cal_ql", "wsrl"), ("wsrl", "td3"), ("rebrac", "sac"), ("fql", "fql"), ("td7", "td7")),
+        ("drb_tdc_plus", "drb_tdc_plus"),
     ],
 )
 def test_the_baselines_hand_over_their_policy_and_critics(offline, online):
@@ -80,7 +81,17 @@ def test_the_baselines_hand_over_their_policy_and_critics(offline, online):
     assert ("critic" in fresh) == (offline == "bc")
 
 
-@pytest.mark.parametrize("names", [("fql", "sac"), ("td3_bc", "fql"), ("td7", "td3"), ("iql", "td7")])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("fql", "sac"),
+        ("td3_bc", "fql"),
+        ("td7", "td3"),
+        ("iql", "td7"),
+        ("td3_bc", "drb_tdc_plus"),
+        ("drb_tdc_plus", "td3"),
+    ],
+)
 def test_a_flow_or_an_embedded_policy_pairs_only_with_its_own_kind(names):
     with pytest.raises(O2OError, match="cannot take over"):
         build.check(pair(*names))

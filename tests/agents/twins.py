@@ -10,7 +10,7 @@ from o2o.agents import Batch, PathBatch
 from o2o.agents.build import build_agent
 from o2o.agents.handover import hand_over
 from o2o.nn import MLP, Vector
-from tests.agents import baselines, reference
+from tests.agents import baselines, plus, reference
 
 OBS, ACT, ROWS, KEYS = 5, 3, 24, [(11, "twins"), (12, "twins")]
 COLUMNS = [field.name for field in fields(Batch) if field.name not in ("step", "extras", "errors")]
@@ -82,7 +82,7 @@ class Twins:
         self.generator = torch.Generator().manual_seed(0)
         self.agent = build_agent(node, phase, KEYS, OBS, ACT)
         name = "RLPD" if run.algo.name == "rlpd" else type(self.agent).__name__
-        kind = getattr(baselines, name, None) or getattr(reference, name)
+        kind = getattr(baselines, name, None) or getattr(plus, name, None) or getattr(reference, name)
         self.references = [kind(SimpleNamespace(**node), OBS, ACT).double() for _ in KEYS]
         self.updates = 0
         if after is None:

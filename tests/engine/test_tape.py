@@ -98,7 +98,7 @@ def taped_updates(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algo", [*tiny.ALGOS, "cal_ql", "rebrac", "td7"])
+@pytest.mark.parametrize("algo", [*tiny.ALGOS, "cal_ql", "rebrac", "td7", "drb_tdc_plus"])
 def test_every_tick_of_an_agent_is_taped_and_has_the_bits_of_an_eager_one(tmp_path, taped_updates, algo):
     (run,) = compose.members(compose.compose(tiny.overrides(tmp_path, algo=algo)))
     outcomes = []

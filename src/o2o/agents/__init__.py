@@ -7,6 +7,7 @@ from o2o.agents.cql import CQL, CalQL
 from o2o.agents.ddpg import DDPG
 from o2o.agents.drb_tdc import DRBTDC
 from o2o.agents.drb_tdc_ensemble import DRBTDCEnsemble, NStepTD3BC
+from o2o.agents.drb_tdc_plus import DRBTDCPlus, EmbeddedTD3BC
 from o2o.agents.fql import FQL
 from o2o.agents.handover import carry_over
 from o2o.agents.iql import IQL
@@ -39,6 +40,8 @@ __all__ = [
     "Batch",
     "CalQL",
     "DRBTDCEnsemble",
+    "DRBTDCPlus",
+    "EmbeddedTD3BC",
     "Metrics",
     "NStepTD3BC",
     "Noise",

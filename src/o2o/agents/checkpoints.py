@@ -18,6 +18,8 @@ class PolicyCheckpoints(nn.Module, Generic[Policy]):
     `best` is the held policy whose worst episode was the best so far. That return is the `record`.
     """
 
+    RULE = "deterministic: the checkpoint that did best in training"  # for `Agent.action_rule`
+
     record: Tensor
     worst: Tensor
     episodes: Tensor
@@ -36,7 +38,7 @@ class PolicyCheckpoints(nn.Module, Generic[Policy]):
     def acting(self, explore: bool) -> Policy:
         return self.held if explore else self.best
 
-    def assess(self, ended: Tensor, returns: Tensor, needed: Tensor, policy: Policy) -> None:
+    def assess(self, ended: Tensor, returns: Tensor, needed: Tensor | int, policy: Policy) -> None:
         """Count the episodes that have `ended`. A held policy that falls short, or lasts, makes way."""
         self.episodes += ended
         self.worst.copy_(torch.where(ended, self.worst.minimum(returns), self.worst))

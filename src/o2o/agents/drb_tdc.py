@@ -25,10 +25,12 @@ class DRBTDC(TD3):
         f_decay: NonNegative
         scale_energy: bool  # whether the energy has λ·Q in place of Q
 
-    def actor_loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
-        cfg = self.cfg
-        f = cfg.f_start * torch.exp(-cfg.f_decay * batch.step)  # Eq. 8
+    def constraint_weight(self, batch: Batch) -> Tensor:
+        """f(t), 0-d or `[M]`."""
+        return self.cfg.f_start * torch.exp(-self.cfg.f_decay * batch.step)  # Eq. 8
 
+    def actor_loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
+        cfg, f = self.cfg, self.constraint_weight(batch)
         actions = self.actor(batch.obs)
         values = self.policy_value(batch.obs, actions)
         q = values.mean(1)
@@ -36,7 +38,7 @@ class DRBTDC(TD3):
         distance = mse_loss(actions, batch.actions, reduction="none").mean(2)
 
         def constraint(offline_weight: float) -> Tensor:
-            return (torch.where(batch.offline, offline_weight, f) * distance).mean(1)
+            return (torch.where(batch.offline, offline_weight, f[..., None]) * distance).mean(1)
 
         loss = -scaled_q + constraint(cfg.alpha)  # Eq. 4 on B_off, Eq. 7 on B_on
         energy = (scaled_q if cfg.scale_energy else q) - constraint(1.0)  # Eq. 9, which has no α

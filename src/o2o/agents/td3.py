@@ -45,14 +45,18 @@ class TD3(Agent):
     def __init__(self, spec: Spec, cfg: Settings) -> None:
         super().__init__(spec, cfg)
         self.period = cfg.actor_every
-        self.actor = DeterministicPolicy(
-            spec, cfg.hidden, layer_norm=cfg.actor_layer_norm, tanh_mean=cfg.tanh_mean
-        )
-        self.critic = Critic(spec, cfg.critic_widths, cfg.critics, cfg.layer_norm)
+        self.actor, self.critic = self._networks(spec)
         self.target_actor = target_of(self.actor)
         self.target_critic = target_of(self.critic)
         self.actor_adam = Adam(self.actor, cfg.actor_lr)
         self.critic_adam = Adam(self.critic, cfg.critic_lr)
+
+    def _networks(self, spec: Spec) -> tuple[DeterministicPolicy, Critic]:
+        cfg = self.cfg
+        actor = DeterministicPolicy(
+            spec, cfg.hidden, layer_norm=cfg.actor_layer_norm, tanh_mean=cfg.tanh_mean
+        )
+        return actor, Critic(spec, cfg.critic_widths, cfg.critics, cfg.layer_norm)
 
     def noise_shapes(self, batch_size: int) -> dict[str, tuple[int, ...]]:
         return {"target": (batch_size, self.act_dim), "subset": (self.cfg.critics,)}

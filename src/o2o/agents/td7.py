@@ -14,6 +14,7 @@ from o2o.agents.checkpoints import PolicyCheckpoints
 from o2o.agents.td3 import smoothed
 from o2o.config import Count, Fraction, NonNegative, PositiveCount
 from o2o.nn import MLP, Adam, Spec, polyak_where, target_of
+from o2o.nn.layers import Activation
 from o2o.replay.batch import Batch
 
 
@@ -24,16 +25,22 @@ def avg_l1_norm(x: Tensor) -> Tensor:
 class Encoder(nn.Module):
     """SALE: `state` gives z = f(s), and `pair` gives g(z, a), which learns to predict the next state's z."""
 
-    def __init__(self, spec: Spec, hidden: list[int]) -> None:
+    def __init__(self, spec: Spec, hidden: list[int], activation: Activation = "elu") -> None:
         super().__init__()
-        self.f = MLP(spec, [spec.obs_dim, *hidden, hidden[0]], activation="elu")
-        self.g = MLP(spec, [hidden[0] + spec.act_dim, *hidden, hidden[0]], activation="elu")
+        self.f = MLP(spec, [spec.obs_dim, *hidden, hidden[0]], activation=activation)
+        self.g = MLP(spec, [hidden[0] + spec.act_dim, *hidden, hidden[0]], activation=activation)
 
     def state(self, obs: Tensor) -> Tensor:
         return avg_l1_norm(self.f(obs).squeeze(1))
 
     def pair(self, z: Tensor, actions: Tensor) -> Tensor:
         return self.g([z, actions]).squeeze(1)
+
+    def loss(self, batch: Batch) -> Tensor:
+        with torch.no_grad():
+            next_z = self.state(batch.next_obs)
+        predicted = self.pair(self.state(batch.obs), batch.actions)
+        return mse_loss(predicted, next_z, reduction="none").mean((1, 2))
 
 
 class EmbeddedActor(nn.Module):
@@ -126,10 +133,7 @@ class TD7(Agent):
         return metrics | {"encoder_loss": encoder_loss}
 
     def encoder_loss(self, batch: Batch) -> Tensor:
-        with torch.no_grad():
-            next_z = self.encoder.state(batch.next_obs)
-        predicted = self.encoder.pair(self.encoder.state(batch.obs), batch.actions)
-        return mse_loss(predicted, next_z, reduction="none").mean((1, 2))
+        return self.encoder.loss(batch)
 
     def critic_loss(self, batch: Batch, noise: Noise, z: Tensor) -> tuple[Tensor, Metrics]:
         with torch.no_grad():
@@ -170,5 +174,5 @@ class TD7(Agent):
 
     def action_rule(self, explore: bool) -> str:
         if self.cfg.checkpoints and not explore:
-            return "deterministic: the checkpoint that did best in training"
+            return PolicyCheckpoints.RULE
         return super().action_rule(explore)

@@ -4,10 +4,11 @@ from o2o.replay.balanced import Balanced
 from o2o.replay.batch import Batch, PathBatch
 from o2o.replay.buffers import Replay
 from o2o.replay.priorities import Priorities
-from o2o.replay.samplers import DRB, Coin, Mix, Prioritized, Sampler, Uniform
+from o2o.replay.samplers import DRB, Annealed, Coin, Mix, Prioritized, Sampler, Uniform
 
 __all__ = [
     "DRB",
+    "Annealed",
     "Balanced",
     "Batch",
     "Coin",

@@ -183,3 +183,28 @@ class DRB(Sampler):
             self.delta.copy_((metrics["energy"] - self.energy) * (self.seen >= 1))
             self.energy.copy_(metrics["energy"])
             self.seen += 1
+
+
+class Annealed(Sampler):
+    """The dataset's share of a batch cools as DRB's temperature does, and new online rows come up most."""
+
+    class Settings(Sampler.Settings):
+        offline_share: config.Fraction  # at first; at step t it is this times cooling^t
+        cooling: Annotated[config.Real, Field(gt=0, le=1)]
+        recency: config.Positive  # a row's age is u^recency of the buffer, for a uniform u; 1 draws evenly
+
+    newest: Tensor
+
+    def __init__(self, members: int, cfg: Settings) -> None:
+        super().__init__(members, cfg)
+        self.register_buffer("newest", torch.zeros(members, 1, dtype=torch.int64))  # its slot in the ring
+
+    def sample(
+        self, draws: Tensor, coins: Tensor, replay: Replay, step: Tensor
+    ) -> tuple[Batch, dict[str, Tensor]]:
+        offline = coins < self.cfg.offline_share * torch.exp(step * math.log(self.cfg.cooling))
+        age = (((draws % 2**40).double() / 2**40) ** self.cfg.recency * replay.online_size).long()
+        return replay.sample(offline, torch.where(offline, draws, self.newest - age), step), {}
+
+    def row_added(self, replay: Replay) -> None:
+        self.newest.copy_(replay.newest_rows() - replay.offline_size)

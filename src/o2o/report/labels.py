@@ -86,7 +86,8 @@ def slugify(text: str) -> str:
 def scored_policy(settings: Mapping[str, Any], online: bool) -> str | None:
     """What a run is evaluated with, where that is not its latest policy."""
     agent = str(settings.get("algo.online._target_"))
-    if online and agent.endswith(".TD7") and settings.get("algo.online.checkpoints") is not False:
+    checkpoints = agent.endswith(".TD7") and settings.get("algo.online.checkpoints") is not False
+    if online and (checkpoints or settings.get("algo.online.trial_episodes")):
         return "online on a policy checkpoint selected by its training returns"
     if settings.get(f"algo.{'online' if online else 'offline'}.evaluate_target"):
         return "on an average of its recent actors"

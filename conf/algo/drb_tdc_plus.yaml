@@ -1,0 +1,3 @@
+defaults:
+  - offline: drb_tdc_plus
+  - online: drb_tdc_plus

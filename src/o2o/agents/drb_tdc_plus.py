@@ -1,0 +1,128 @@
+"""DRB-TDC on learnt embeddings, with a policy that must prove itself: docs/drb-tdc-plus.md.
+
+Its replay is the sampler `o2o.replay.Annealed`.
+"""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from o2o.agents.base import Metrics, Noise
+from o2o.agents.checkpoints import PolicyCheckpoints
+from o2o.agents.drb_tdc import DRBTDC
+from o2o.agents.drb_tdc_ensemble import NStepTD3
+from o2o.agents.td3_bc import TD3BC
+from o2o.agents.td7 import Encoder, avg_l1_norm
+from o2o.config import Count, Fraction, NonNegative, Positive
+from o2o.nn import Adam, Critic, DeterministicPolicy, Spec, polyak
+from o2o.replay.batch import Batch
+
+FALLS_MEMORY = 250  # the actor steps that the share of falls is averaged over: one batch seldom has a fall
+
+
+class EncodingActor(DeterministicPolicy):
+    """π(s, z), with a slow copy of the encoder's f inside."""
+
+    def __init__(self, spec: Spec, cfg: "EmbeddedTD3.Settings", encoder: Encoder) -> None:
+        wider = replace(spec, obs_dim=spec.obs_dim + cfg.hidden[0])
+        super().__init__(wider, cfg.hidden, layer_norm=cfg.actor_layer_norm, tanh_mean=cfg.tanh_mean)
+        self.gain, self.f = cfg.input_gain, copy.deepcopy(encoder.f).requires_grad_(False)
+
+    def forward(self, obs: Tensor) -> Tensor:
+        return super().forward(torch.cat([self.gain * obs, avg_l1_norm(self.f(obs).squeeze(1))], -1))
+
+
+class EncodingCritic(Critic):
+    """Q(s, a, z, g(z, a)), with a slow copy of the encoder inside."""
+
+    def __init__(self, spec: Spec, cfg: "EmbeddedTD3.Settings", encoder: Encoder) -> None:
+        wider = replace(spec, obs_dim=spec.obs_dim + 2 * cfg.hidden[0])
+        super().__init__(wider, cfg.critic_widths, cfg.critics, cfg.layer_norm, activation="silu")
+        self.gain, self.encoder = cfg.input_gain, copy.deepcopy(encoder).requires_grad_(False)
+
+    def forward(self, obs: Tensor, actions: Tensor, weights: Tensor | None = None) -> Tensor:
+        z = self.encoder.state(obs)
+        inputs = [self.gain * obs, self.gain * actions, z, self.encoder.pair(z, actions)]
+        return self.net(inputs, weights).squeeze(-1)
+
+
+class EmbeddedTD3(NStepTD3):
+    """What both phases add to TD3: TD7's embeddings, which learn to predict the next state."""
+
+    class Settings(NStepTD3.Settings):
+        encoder_tau: Fraction  # how far the slow copies move towards the encoder after each of its steps
+        input_gain: Positive  # the factor on states and actions, which the many embeddings would drown
+
+    actor: EncodingActor
+    critic: EncodingCritic
+
+    def _networks(self, spec: Spec) -> tuple[EncodingActor, EncodingCritic]:
+        self.encoder = Encoder(spec, self.cfg.hidden, activation="silu")
+        self.encoder_adam = Adam(self.encoder, self.cfg.critic_lr)
+        return EncodingActor(spec, self.cfg, self.encoder), EncodingCritic(spec, self.cfg, self.encoder)
+
+    def update(self, batch: Batch, noise: Noise, tick: int) -> Metrics:
+        if tick != 0:
+            return super().update(batch, noise, tick)
+        loss = self.encoder.loss(batch)
+        self.encoder_adam.step(loss)
+        polyak(self.actor.f, self.encoder.f, self.cfg.encoder_tau)
+        polyak(self.critic.encoder, self.encoder, self.cfg.encoder_tau)
+        return super().update(batch, noise, tick) | {"encoder_loss": loss}
+
+
+class EmbeddedTD3BC(EmbeddedTD3, TD3BC):
+    """The offline phase."""
+
+    class Settings(EmbeddedTD3.Settings, TD3BC.Settings):
+        pass
+
+
+class DRBTDCPlus(EmbeddedTD3, DRBTDC):
+    """The online phase. It takes `Agent`'s arguments."""
+
+    class Settings(EmbeddedTD3.Settings, DRBTDC.Settings):
+        fall_weight: NonNegative  # f is at least this times the share of rows that are falls, up to f_start
+        trial_episodes: Count  # that a policy must last to become the evaluated one; 0 selects none
+
+    acting: ClassVar[tuple[str, ...]] = ("actor", "target_actor", "checkpoints")
+    falls: Tensor
+
+    def __init__(self, spec: Spec, cfg: Settings) -> None:
+        super().__init__(spec, cfg)
+        self.register_buffer("falls", torch.zeros(spec.members))
+        if cfg.trial_episodes:
+            self.checkpoints = PolicyCheckpoints(spec, self.candidate())
+
+    def constraint_weight(self, batch: Batch) -> Tensor:
+        """It fades only as far as the policy has stopped falling."""
+        self.falls.lerp_(batch.terminals.mean(1), 1 / FALLS_MEMORY)
+        floor = (self.cfg.fall_weight * self.falls).clamp(max=self.cfg.f_start)
+        return super().constraint_weight(batch).maximum(floor)
+
+    def candidate(self) -> nn.Module:
+        return self.get_submodule(self.evaluated_actor)
+
+    def load_pretrained(self, state: Mapping[str, Tensor]) -> None:
+        super().load_pretrained(state)
+        if self.cfg.trial_episodes:
+            self.checkpoints.start_from(self.candidate())
+
+    def episode_ended(self, ended: Tensor, returns: Tensor) -> None:
+        if self.cfg.trial_episodes:
+            self.checkpoints.assess(ended, returns, self.cfg.trial_episodes, self.candidate())
+
+    def act(self, obs: Tensor, noise: Tensor, explore: bool) -> Tensor:
+        if not self.cfg.trial_episodes:
+            return super().act(obs, noise, explore)
+        actions = self.checkpoints.acting(explore)(obs)
+        return (actions + self.cfg.exploration_noise * noise).clamp(-1, 1) if explore else actions
+
+    def action_rule(self, explore: bool) -> str:
+        if self.cfg.trial_episodes and not explore:
+            return PolicyCheckpoints.RULE
+        return super().action_rule(explore)
