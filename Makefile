@@ -8,7 +8,9 @@ PYTEST := O2O_OFFLINE=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist 
 .PHONY: run test test-slow test-all lint
 
 run: $(VENV)/.run
-	$(BIN)/python -m o2o.run experiment=quick
+	$(BIN)/python -m o2o.run experiment=first
+	$(BIN)/o2o report runs/first --out runs/first-report
+	@echo "The learning curve:" runs/first-report/*/both-phases.png
 
 test: $(VENV)/.dev
 	$(PYTEST) -m "not slow"

@@ -7,6 +7,9 @@ defaults:
   - _self_
 
 out: runs/first
+algo:
+  online:
+    trial_episodes: 1 # with three, the evaluated policy would lag by half of so short a run
 offline:
   steps: 2_000
 online:
@@ -14,4 +17,3 @@ online:
 eval:
   every: 1_000
   offline_every: 500
-  episodes: 3

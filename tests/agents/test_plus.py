@@ -6,7 +6,6 @@ import pytest
 import torch
 
 from o2o.agents.build import build_agent
-from o2o.testing.rig import Rig
 from tests.agents.settings import small
 from tests.agents.test_references import BRISK, both_phases_agree
 from tests.agents.twins import ACT, KEYS, OBS, ROWS, Twins, batch_at
@@ -17,7 +16,7 @@ PLUS = "drb_tdc_plus"
 @pytest.mark.parametrize(
     ("settings", "overrides"),
     [
-        ({}, []),
+        (BRISK, ["algo.online.actor_lr=0.01"]),
         (BRISK | {"encoder_tau": 0.4, "input_gain": 0.7}, ["algo.online.actor_lr=0.01"]),
         (
             BRISK | {"encoder_tau": 0.4, "critics": 4, "evaluate_target": False},
@@ -49,18 +48,16 @@ def test_the_constraint_stays_only_for_the_member_that_falls(step, falls, weight
 
 
 def test_a_policy_is_evaluated_only_after_its_worst_trial_episode_beats_the_record():
-    rig = Rig(small(PLUS, "algo.online.trial_episodes=2", tau=0.5), "online", [1])
-    agent = rig.agent
-    obs = torch.randn(1, 6, rig.learner.replay.obs_dim, generator=torch.Generator().manual_seed(0))
+    agent = build_agent(small(PLUS, "algo.online.trial_episodes=2").algo.online, "online", KEYS[:1], OBS, ACT)
+    obs = torch.randn(1, 6, OBS, generator=torch.Generator().manual_seed(0))
 
     def after_episodes(*returns):
         """The actions of the exploring policy without its noise, and of the evaluated one."""
-        rig.train(2)
+        for weights in agent.target_actor.parameters():  # as learning would, its embedding included
+            weights += 0.01
         for each in returns:
             agent.episode_ended(torch.tensor([True]), torch.tensor([each]))
-        return [
-            agent.act(obs, torch.zeros(1, 6, agent.act_dim), explore).tolist() for explore in (True, False)
-        ]
+        return [agent.act(obs, torch.zeros(1, 6, ACT), explore).tolist() for explore in (True, False)]
 
     first, evaluated = after_episodes(50.0)
     assert evaluated == first
