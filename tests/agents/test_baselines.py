@@ -174,6 +174,8 @@ def test_antmaze_settings_hold_in_pairs():
     assert shipped("cal_ql", "algo/online=wsrl").algo.online["backup_actions"] == 1
     for pair in ([], ["algo/offline=null"], ["algo/offline=bc", "algo/online=iql"]):
         assert on_antmaze(*pair).reward_shift == -1
+    plus = shipped("drb_tdc_plus", "env=antmaze-umaze").algo
+    assert plus.reward_scale + plus.reward_shift == 0 < plus.reward_scale
 
 
 @pytest.mark.parametrize(("form", "after"), [("exp", 10 * math.exp(0.01)), ("softplus", 10.01)])

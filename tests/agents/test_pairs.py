@@ -97,6 +97,13 @@ def test_a_flow_or_an_embedded_policy_pairs_only_with_its_own_kind(names):
         build.check(pair(*names))
 
 
+def test_critics_that_carry_over_into_a_larger_ensemble_keep_their_embeddings():
+    before, after = agents(pair("drb_tdc_plus", "drb_tdc_plus", "algo.online.critics=4"))
+    assert "2 of the 4 networks in critic" in hand_over(before, after)
+    some = STATES, actions(before)
+    torch.testing.assert_close(after.critic(*some)[:, :2], before.critic(*some))
+
+
 def test_what_starts_fresh_is_named_and_targets_are_rebuilt():
     before, after = agents(pair("iql", "td3", "algo.online.critics=5"))
     assert hand_over(before, after) == [

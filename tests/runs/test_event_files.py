@@ -41,6 +41,6 @@ def test_a_resumed_run_has_each_row_once_even_those_from_before_it_was_asked(tmp
 
 def test_a_missing_extra_is_named_before_training(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorboardX", None)
-    with pytest.raises(O2OError, match=r"pip install '\.\[tensorboard\]'"):
+    with pytest.raises(O2OError, match=r"pip install -e '\.\[tensorboard\]'"):
         quick.train(tmp_path, "tensorboard=true")
     assert not (tmp_path / "runs").exists()

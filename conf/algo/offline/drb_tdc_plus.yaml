@@ -3,6 +3,7 @@
 defaults:
   - td3_bc
   - _self_
+  - optional /suite/drb_tdc_plus@_here_: ${suite}
 
 pair: { offline: drb_tdc_plus }
 reward_scale: 0.1

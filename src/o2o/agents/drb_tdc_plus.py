@@ -99,7 +99,7 @@ class DRBTDCPlus(EmbeddedTD3, DRBTDC):
             self.checkpoints = PolicyCheckpoints(spec, self.candidate())
 
     def constraint_weight(self, batch: Batch) -> Tensor:
-        """It fades only as far as the policy has stopped falling."""
+        """It fades only as far as falls have become rare in the batches."""
         self.falls.lerp_(batch.terminals.mean(1), 1 / FALLS_MEMORY)
         floor = (self.cfg.fall_weight * self.falls).clamp(max=self.cfg.f_start)
         return super().constraint_weight(batch).maximum(floor)

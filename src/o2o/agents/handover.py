@@ -117,6 +117,9 @@ def _carry(ours: nn.Module, theirs: nn.Module) -> bool:
     elif isinstance(ours, Critic) and isinstance(theirs, Critic) and ours.net.layout == theirs.net.layout:
         both = min(ours.net.weights.shape[1], theirs.net.weights.shape[1])
         ours.net.weights.detach()[:, :both] = theirs.net.weights.detach()[:, :both]
+        for name, shared in ours.named_children():  # such as an encoder that all the critics read
+            if shared is not ours.net and hasattr(theirs, name):
+                _carry(shared, theirs.get_submodule(name))
     else:
         return False
     return True

@@ -219,7 +219,7 @@ def _explain(error: Exception) -> str:
 
 def _no_such_option(group: str, name: str, options: list[str]) -> str:
     if group == "hydra/launcher" and (extra := re.match("joblib|submitit|ray", name)):
-        return f"This launcher is not installed: in the o2o checkout, run pip install '.[{extra[0]}]'"
+        return f"This launcher is not installed: in the o2o checkout, run pip install -e '.[{extra[0]}]'"
     close = difflib.get_close_matches(name.lower(), options, n=1)
     hint = f"Did you mean {close[0]}? " if close else ""
     custom = f" For a Gymnasium task, write env=custom env.id={name}" if group == "env" and not close else ""

@@ -7,4 +7,4 @@ from o2o.errors import O2OError
 
 def require_extra(extra: str, module: str, needed_by: str) -> None:
     if not find_spec(module):
-        raise O2OError(f"{needed_by} needs {module}: in the o2o checkout, run pip install '.[{extra}]'")
+        raise O2OError(f"{needed_by} needs {module}: in the o2o checkout, run pip install -e '.[{extra}]'")
