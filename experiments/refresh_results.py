@@ -1,4 +1,4 @@
-"""Copy the tables and figures of `o2o report` into docs/results.md. Run it from the checkout.
+"""Copy the tables and figures of `o2o report` into the docs. Run it from the checkout.
 
     python experiments/refresh_results.py [--no-figures]
 
@@ -16,7 +16,8 @@ from pathlib import Path
 from o2o.cli import app
 from o2o.system.console import stdout
 
-PAGE = Path("docs/results.md")
+DOCS = Path("docs")
+PAGES = [DOCS / "results.md", DOCS / "offline-baselines.md"]
 COMMAND = r"^o2o (?P<command>report experiments/[^\n]*)"
 BLOCK = r"^(?P<opening><!-- (?P<title>[^:\n]+)(: (?P<figure>[\w-]+))? -->)\n.*?^<!-- end -->"
 
@@ -36,7 +37,7 @@ def refreshed(text: str, scratch: Path, figures: bool) -> str:
         if match["figure"]:
             image, caption = section.split("\n\n")
             kept = f"figures/{match['figure']}.png"
-            shutil.copy(scratch / image.removeprefix("![](").removesuffix(")"), PAGE.parent / kept)
+            shutil.copy(scratch / image.removeprefix("![](").removesuffix(")"), DOCS / kept)
             section = f"![{match['title']}]({kept})\n\n{caption}"
         shown, caption = section.rsplit("\n\n", 1)
         return f"{match['opening']}\n{shown}\n\n<sub>{caption}</sub>\n<!-- end -->"
@@ -48,6 +49,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--no-figures", action="store_true")
     figures = not parser.parse_args().no_figures
-    with tempfile.TemporaryDirectory() as scratch:
-        text = refreshed(PAGE.read_text(encoding="utf-8"), Path(scratch), figures)
-    PAGE.write_text(text, encoding="utf-8")
+    for page in PAGES:
+        with tempfile.TemporaryDirectory() as scratch:
+            text = refreshed(page.read_text(encoding="utf-8"), Path(scratch), figures)
+        page.write_text(text, encoding="utf-8")
