@@ -42,7 +42,7 @@ def main() -> None:
             steps_axes.plot(steps[shown] / 1000, scores[shown], label=NAMES[algo], **look)
             time_axes.plot((run.offline_steps * offline + steps * online) / 60, scores, **look)
             steps_axes.set(title=dataset, xlabel="Online steps (thousands)")
-            time_axes.set(xlabel="Minutes of one core, with pretraining", xlim=(0, 36))
+            time_axes.set(xlabel="Minutes of one core, with pretraining")
     for axes in figure.axes:
         axes.grid(alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
