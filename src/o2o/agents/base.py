@@ -131,6 +131,11 @@ def bellman_target(batch: Batch, discount: float, next_value: Tensor) -> Tensor:
     return batch.rewards.addcmul(1 - batch.terminals, next_value, value=discount)
 
 
+def noisy(actions: Tensor, noise: Tensor, sigma: float) -> Tensor:
+    """clip(a + σ·ε, ±1): how a deterministic policy explores."""
+    return (actions + sigma * noise).clamp(-1, 1)
+
+
 def bellman_error(q: Tensor, y: Tensor, batch: Batch | None = None) -> Tensor:
     """Σ_i E(Q_i − y)² for `[M, E, B]` values, as `[M]`.
 

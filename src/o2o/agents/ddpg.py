@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from o2o.agents.base import Agent, Metrics, Noise, ShippedSettings, bellman_error, bellman_target
+from o2o.agents.base import Agent, Metrics, Noise, ShippedSettings, bellman_error, bellman_target, noisy
 from o2o.config import NonNegative
 from o2o.nn import Adam, Critic, DeterministicPolicy, Spec, polyak, target_of
 from o2o.replay.batch import Batch
@@ -45,4 +45,4 @@ class DDPG(Agent):
 
     def act(self, obs: Tensor, noise: Tensor, explore: bool) -> Tensor:
         actions = self.actor(obs)
-        return (actions + self.cfg.exploration_noise * noise).clamp(-1, 1) if explore else actions
+        return noisy(actions, noise, self.cfg.exploration_noise) if explore else actions

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 from torch import Tensor
 
-from o2o.agents.base import Metrics, Noise
+from o2o.agents.base import Metrics, Noise, noisy
 from o2o.agents.drb_tdc import DRBTDC
 from o2o.agents.td3 import TD3
 from o2o.agents.td3_bc import TD3BC
@@ -67,7 +67,7 @@ class DRBTDCEnsemble(NStepTD3, DRBTDC):
         if cfg.candidates == 1 or not explore:
             return super().act(obs, noise, explore)
         noise = noise.unflatten(2, (cfg.candidates, -1))  # [M, N, K, act_dim]
-        actions = (self.actor(obs)[:, :, None] + cfg.exploration_noise * noise).clamp(-1, 1)
+        actions = noisy(self.actor(obs)[:, :, None], noise, cfg.exploration_noise)
         q = self.critic(obs.repeat_interleave(cfg.candidates, 1), actions.flatten(1, 2))
         best = (q.mean(1) + cfg.optimism * q.std(1, correction=0)).view(actions.shape[:3]).argmax(2)
         return actions.take_along_dim(best[..., None, None], 2).squeeze(2)

@@ -4,19 +4,18 @@ Its replay is the sampler `o2o.replay.Annealed`.
 """
 
 import copy
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from o2o.agents.base import Metrics, Noise
-from o2o.agents.checkpoints import PolicyCheckpoints
+from o2o.agents.base import Metrics, Noise, noisy
+from o2o.agents.checkpoints import PolicyCheckpoints, Selecting
 from o2o.agents.drb_tdc import DRBTDC
 from o2o.agents.drb_tdc_ensemble import NStepTD3
 from o2o.agents.td3_bc import TD3BC
-from o2o.agents.td7 import Encoder, avg_l1_norm
+from o2o.agents.td7 import Encoder, embedding
 from o2o.config import Count, Fraction, NonNegative, Positive
 from o2o.nn import Adam, Critic, DeterministicPolicy, Spec, polyak
 from o2o.replay.batch import Batch
@@ -33,7 +32,7 @@ class EncodingActor(DeterministicPolicy):
         self.gain, self.f = cfg.input_gain, copy.deepcopy(encoder.f).requires_grad_(False)
 
     def forward(self, obs: Tensor) -> Tensor:
-        return super().forward(torch.cat([self.gain * obs, avg_l1_norm(self.f(obs).squeeze(1))], -1))
+        return super().forward(torch.cat([self.gain * obs, embedding(self.f, obs)], -1))
 
 
 class EncodingCritic(Critic):
@@ -82,7 +81,7 @@ class EmbeddedTD3BC(EmbeddedTD3, TD3BC):
         pass
 
 
-class DRBTDCPlus(EmbeddedTD3, DRBTDC):
+class DRBTDCPlus(EmbeddedTD3, DRBTDC, Selecting[nn.Module]):
     """The online phase. It takes `Agent`'s arguments."""
 
     class Settings(EmbeddedTD3.Settings, DRBTDC.Settings):
@@ -96,7 +95,7 @@ class DRBTDCPlus(EmbeddedTD3, DRBTDC):
         super().__init__(spec, cfg)
         self.register_buffer("falls", torch.zeros(spec.members))
         if cfg.trial_episodes:
-            self.checkpoints = PolicyCheckpoints(spec, self.candidate())
+            self.checkpoints = PolicyCheckpoints(spec, self.policy())
 
     def constraint_weight(self, batch: Batch) -> Tensor:
         """It fades only as far as falls have become rare in the batches."""
@@ -104,25 +103,15 @@ class DRBTDCPlus(EmbeddedTD3, DRBTDC):
         floor = (self.cfg.fall_weight * self.falls).clamp(max=self.cfg.f_start)
         return super().constraint_weight(batch).maximum(floor)
 
-    def candidate(self) -> nn.Module:
+    def policy(self) -> nn.Module:
         return self.get_submodule(self.evaluated_actor)
 
-    def load_pretrained(self, state: Mapping[str, Tensor]) -> None:
-        super().load_pretrained(state)
-        if self.cfg.trial_episodes:
-            self.checkpoints.start_from(self.candidate())
-
     def episode_ended(self, ended: Tensor, returns: Tensor) -> None:
-        if self.cfg.trial_episodes:
-            self.checkpoints.assess(ended, returns, self.cfg.trial_episodes, self.candidate())
+        if self.selects:
+            self.checkpoints.assess(ended, returns, self.cfg.trial_episodes, self.policy())
 
     def act(self, obs: Tensor, noise: Tensor, explore: bool) -> Tensor:
-        if not self.cfg.trial_episodes:
+        if not self.selects:
             return super().act(obs, noise, explore)
-        actions = self.checkpoints.acting(explore)(obs)
-        return (actions + self.cfg.exploration_noise * noise).clamp(-1, 1) if explore else actions
-
-    def action_rule(self, explore: bool) -> str:
-        if self.cfg.trial_episodes and not explore:
-            return PolicyCheckpoints.RULE
-        return super().action_rule(explore)
+        actions = self.acting_policy(explore)(obs)
+        return noisy(actions, noise, self.cfg.exploration_noise) if explore else actions

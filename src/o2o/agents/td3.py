@@ -15,6 +15,7 @@ from o2o.agents.base import (
     ShippedSettings,
     bellman_error,
     bellman_target,
+    noisy,
 )
 from o2o.config import NonNegative
 from o2o.nn import Adam, Critic, DeterministicPolicy, Spec, polyak, target_of
@@ -100,7 +101,7 @@ class TD3(Agent):
 
     def act(self, obs: Tensor, noise: Tensor, explore: bool) -> Tensor:
         actions = self.actor(obs)
-        return (actions + self.cfg.exploration_noise * noise).clamp(-1, 1) if explore else actions
+        return noisy(actions, noise, self.cfg.exploration_noise) if explore else actions
 
 
 def smoothed(actions: Tensor, noise: Tensor, cfg: Any) -> Tensor:

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import huber_loss, mse_loss
 
-from o2o.agents.base import ActorCriticSettings, Agent, Metrics, Noise, Period, bellman_target
-from o2o.agents.checkpoints import PolicyCheckpoints
+from o2o.agents.base import ActorCriticSettings, Metrics, Noise, Period, bellman_target, noisy
+from o2o.agents.checkpoints import PolicyCheckpoints, Selecting
 from o2o.agents.td3 import smoothed
 from o2o.config import Count, Fraction, NonNegative, PositiveCount
 from o2o.nn import MLP, Adam, Spec, polyak_where, target_of
@@ -22,6 +22,11 @@ def avg_l1_norm(x: Tensor) -> Tensor:
     return x / x.abs().mean(-1, keepdim=True).clamp(min=1e-8)
 
 
+def embedding(f: nn.Module, obs: Tensor) -> Tensor:
+    """z, from an `Encoder`'s f or a copy of it."""
+    return avg_l1_norm(f(obs).squeeze(1))
+
+
 class Encoder(nn.Module):
     """SALE: `state` gives z = f(s), and `pair` gives g(z, a), which learns to predict the next state's z."""
 
@@ -31,7 +36,7 @@ class Encoder(nn.Module):
         self.g = MLP(spec, [hidden[0] + spec.act_dim, *hidden, hidden[0]], activation=activation)
 
     def state(self, obs: Tensor) -> Tensor:
-        return avg_l1_norm(self.f(obs).squeeze(1))
+        return embedding(self.f, obs)
 
     def pair(self, z: Tensor, actions: Tensor) -> Tensor:
         return self.g([z, actions]).squeeze(1)
@@ -67,7 +72,7 @@ class EmbeddedCritic(nn.Module):
         return self.net(torch.cat([own, *shared], -1).flatten(0, 1)).squeeze(-1)  # an input for each critic
 
 
-class TD7(Agent):
+class TD7(Selecting[nn.ModuleList]):
     """It takes `Agent`'s arguments. docs/td7.md explains each of its `Settings`."""
 
     class Settings(ActorCriticSettings):
@@ -110,8 +115,6 @@ class TD7(Agent):
     def load_pretrained(self, state: Mapping[str, Tensor]) -> None:
         super().load_pretrained(state)
         self.updates.zero_()
-        if self.cfg.checkpoints:
-            self.checkpoints.start_from(self.policy())
 
     def noise_shapes(self, batch_size: int) -> dict[str, tuple[int, ...]]:
         return {"target": (batch_size, self.act_dim)}
@@ -168,11 +171,6 @@ class TD7(Agent):
             self.checkpoints.assess(ended & (self.updates > 0), returns, needed, self.policy())
 
     def act(self, obs: Tensor, noise: Tensor, explore: bool) -> Tensor:
-        actor, f = self.checkpoints.acting(explore) if self.cfg.checkpoints else self.policy()
-        actions = actor(obs, avg_l1_norm(f(obs).squeeze(1)))
-        return (actions + self.cfg.exploration_noise * noise).clamp(-1, 1) if explore else actions
-
-    def action_rule(self, explore: bool) -> str:
-        if self.cfg.checkpoints and not explore:
-            return PolicyCheckpoints.RULE
-        return super().action_rule(explore)
+        actor, f = self.acting_policy(explore)
+        actions = actor(obs, embedding(f, obs))
+        return noisy(actions, noise, self.cfg.exploration_noise) if explore else actions

@@ -27,6 +27,7 @@ from o2o.config import identity, pairing
 from o2o.config.settings import AlgoSettings, RunSettings
 from o2o.errors import O2OError
 from o2o.system.console import warn_once
+from o2o.system.extras import how_to_install
 from o2o.system.files import CONF
 
 _GROUPS = ("algo", "ablation", "env", "data", "seeds", "experiment", "launcher", "tune", "suite")
@@ -219,7 +220,7 @@ def _explain(error: Exception) -> str:
 
 def _no_such_option(group: str, name: str, options: list[str]) -> str:
     if group == "hydra/launcher" and (extra := re.match("joblib|submitit|ray", name)):
-        return f"This launcher is not installed: in the o2o checkout, run pip install -e '.[{extra[0]}]'"
+        return f"This launcher is not installed: {how_to_install(extra[0])}"
     close = difflib.get_close_matches(name.lower(), options, n=1)
     hint = f"Did you mean {close[0]}? " if close else ""
     custom = f" For a Gymnasium task, write env=custom env.id={name}" if group == "env" and not close else ""
