@@ -7,9 +7,6 @@ defaults:
   - _self_
 
 out: runs/first
-algo:
-  online:
-    trial_episodes: 1 # with three, the evaluated policy would lag by half of so short a run
 offline:
   steps: 2_000
 online:

@@ -1,15 +1,18 @@
 # @package _global_
-# DRB-TDC+ on replicas of the three medium datasets, for as many online steps as `small` has.
+# DRB-TDC+ on the nine replicas, with one seed.
 defaults:
-  - small
+  - protocol
   - _self_
 
 out: runs/plus
-seed: 0
 offline:
-  steps: 10_000
+  steps: 30_000
+online:
+  steps: 100_000
 eval:
-  offline_every: 5_000
+  offline_every: 10_000
+checkpoint:
+  every: 10_000
 
 hydra:
   sweeper:

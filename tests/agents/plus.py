@@ -77,7 +77,7 @@ class EmbeddedTD3BC(Method):
 
 
 class DRBTDCPlus(EmbeddedTD3BC):
-    """No episode ends in these tests, so with trials it acts as it did at the start."""
+    """No episode ends in these tests, so its selected policy is the one that it started with."""
 
     def __init__(self, c, obs_dim, act_dim):
         super().__init__(c, obs_dim, act_dim)
@@ -85,19 +85,19 @@ class DRBTDCPlus(EmbeddedTD3BC):
         self.keep_policy()
 
     def keep_policy(self):
-        self.checkpoints = nn.ModuleList(copy.deepcopy(self.evaluated()) for _ in ("held", "best"))
+        self.best_actor = copy.deepcopy(self.evaluated())
 
     def take_over(self, offline):
         super().take_over(offline)
         self.keep_policy()
 
     def policy(self, explore):
-        return self.checkpoints[not explore] if self.c.trial_episodes else super().policy(explore)
+        return self.best_actor if self.c.judged_episodes and not explore else super().policy(explore)
 
     def actor_loss(self, b, gain, q, distance):
         c = self.c
         self.falls += (b.terminals.mean().item() - self.falls) / 250
         f = max(c.f_start * math.exp(-c.f_decay * b.step), min(c.fall_weight * self.falls, c.f_start))
-        in_loss, in_energy = (c.alpha, 1) if b.offline.all() else (f, f)
+        in_loss, in_energy = (f if c.alpha is None else c.alpha, 1) if b.offline.all() else (f, f)
         loss, energy = in_loss * distance - gain, q - in_energy * distance
         return {"actor_loss": loss, "energy": energy, "tdc/f": torch.tensor(f)}

@@ -132,7 +132,7 @@ def test_policy_checkpoints_by_hand():
     ("algo", "more"),
     [
         ("td7", ["algo.offline.target_every=4"]),
-        ("drb_tdc_plus", ["algo/sampler=prioritized", "algo.online.trial_episodes=1"]),
+        ("drb_tdc_plus", ["algo/sampler=prioritized", "algo.online.judged_episodes=1"]),
         ("cal_ql", ["algo.offline.penalty_actions=1", "algo/sampler=balanced", "algo.sampler.hidden=[4]"]),
     ],
 )

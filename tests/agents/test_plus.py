@@ -1,4 +1,4 @@
-"""What DRB-TDC+ adds: its updates, the floor under its constraint, and its trials."""
+"""What DRB-TDC+ adds: its updates, the floor under its constraint, and its selected policy."""
 
 from dataclasses import replace
 
@@ -17,10 +17,13 @@ PLUS = "drb_tdc_plus"
     ("settings", "overrides"),
     [
         (BRISK, ["algo.online.actor_lr=0.01"]),
-        (BRISK | {"encoder_tau": 0.4, "input_gain": 0.7}, ["algo.online.actor_lr=0.01"]),
+        (
+            BRISK | {"encoder_tau": 0.4, "input_gain": 0.7},
+            ["algo.online.actor_lr=0.01", "algo.online.alpha=0.25"],
+        ),
         (
             BRISK | {"encoder_tau": 0.4, "critics": 4, "evaluate_target": False},
-            ["algo.online.actor_lr=0.01", "algo.online.trial_episodes=0", "algo.online.n_step=2"],
+            ["algo.online.actor_lr=0.01", "algo.online.judged_episodes=0", "algo.online.n_step=2"],
         ),
     ],
 )
@@ -47,24 +50,27 @@ def test_the_constraint_stays_only_for_the_member_that_falls(step, falls, weight
     assert f.tolist() == pytest.approx(weights, rel=1e-3)
 
 
-def test_a_policy_is_evaluated_only_after_its_worst_trial_episode_beats_the_record():
-    agent = build_agent(small(PLUS, "algo.online.trial_episodes=2").algo.online, "online", KEYS[:1], OBS, ACT)
-    obs = torch.randn(1, 6, OBS, generator=torch.Generator().manual_seed(0))
+def test_a_policy_is_selected_whenever_the_mean_return_sets_a_record():
+    """The second member's episodes never end."""
+    agent = build_agent(small(PLUS, "algo.online.judged_episodes=2").algo.online, "online", KEYS, OBS, ACT)
+    obs = torch.randn(2, 6, OBS, generator=torch.Generator().manual_seed(0))
+    start = agent.target_actor(obs)
 
-    def after_episodes(*returns):
-        """The actions of the exploring policy without its noise, and of the evaluated one."""
+    def episode(episode_return):
+        """Whether it selects the target actor, and the record after it."""
         for weights in agent.target_actor.parameters():  # as learning would, its embedding included
             weights += 0.01
-        for each in returns:
-            agent.episode_ended(torch.tensor([True]), torch.tensor([each]))
-        return [agent.act(obs, torch.zeros(1, 6, ACT), explore).tolist() for explore in (True, False)]
+        before = agent.act(obs, torch.zeros(2, 6, ACT), explore=False)
+        agent.episode_ended(torch.tensor([True, False]), torch.tensor([episode_return, 99]))
+        after = agent.act(obs, torch.zeros(2, 6, ACT), explore=False)
+        selected = not after.equal(before)
+        assert torch.allclose(after[0], (agent.target_actor(obs) if selected else before)[0], atol=1e-6)
+        assert after[1].equal(start[1])
+        assert agent.act(obs, torch.zeros(2, 6, ACT), explore=True).equal(agent.actor(obs))
+        return selected, agent.record[0].item()
 
-    first, evaluated = after_episodes(50.0)
-    assert evaluated == first
-    second, evaluated = after_episodes(40.0)  # the first sets the record, and makes way
-    assert evaluated == first != second == agent.target_actor(obs).tolist()
-    third, evaluated = after_episodes(90.0, 39.0)
-    assert evaluated == first and third != second
-    assert after_episodes(45.0) == [third, first]
-    assert after_episodes(41.0)[1] == third
-    assert agent.checkpoints.record.item() == 41
+    assert [episode(-50.0), episode(-30.0)] == [(False, -50), (False, -40)]
+    assert episode(-20.0) == (True, -30)
+    assert episode(-90.0) == (False, -30)  # a fall takes the mean to -60
+    assert episode(-10.0) == (False, -30)  # -35: the best episode so far does not make up for it
+    assert episode(-15.0) == (True, -25)

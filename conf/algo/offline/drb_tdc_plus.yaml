@@ -14,7 +14,7 @@ offline:
   actor_critics: ${.critics}
   actor_lr: 6.0e-4
   critic_lr: 6.0e-4
-  tau: 0.02
+  tau: 0.01
   n_step: 3
   evaluate_target: true
   encoder_tau: 0.01

@@ -7,17 +7,16 @@ defaults:
 name: drb_tdc_plus
 pair: { online: drb_tdc_plus, usual_offline: drb_tdc_plus }
 updates_per_step: 1
-warmup: 2_000
+warmup: 3_000
 online:
   _target_: o2o.agents.DRBTDCPlus
   actor_lr: 3.0e-4
-  exploration_noise: 0.2
-  alpha: 0.25
+  alpha: null
   f_start: 1.0
   f_decay: 3.0e-4
   scale_energy: false
-  fall_weight: 300.0
-  trial_episodes: 3
+  fall_weight: 600.0
+  judged_episodes: 3
 
 ablations:
   no_drb:

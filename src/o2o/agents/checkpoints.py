@@ -1,12 +1,10 @@
 """Policy checkpoints (Fujimoto et al., 2023): evaluate the policy whose training episodes were best."""
 
-from collections.abc import Mapping
 from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from o2o.agents.base import Agent
 from o2o.nn import Spec, polyak, polyak_where, target_of
 
 Policy = TypeVar("Policy", bound=nn.Module)
@@ -19,6 +17,8 @@ class PolicyCheckpoints(nn.Module, Generic[Policy]):
 
     `best` is the held policy whose worst episode was the best so far. That return is the `record`.
     """
+
+    RULE = "deterministic: the checkpoint that did best in training"  # for `Agent.action_rule`
 
     record: Tensor
     worst: Tensor
@@ -35,6 +35,9 @@ class PolicyCheckpoints(nn.Module, Generic[Policy]):
         polyak(self.held, policy, 1)
         polyak(self.best, policy, 1)
 
+    def acting(self, explore: bool) -> Policy:
+        return self.held if explore else self.best
+
     def assess(self, ended: Tensor, returns: Tensor, needed: Tensor | int, policy: Policy) -> None:
         """Count the episodes that have `ended`. A held policy that falls short, or lasts, makes way."""
         self.episodes += ended
@@ -50,31 +53,3 @@ class PolicyCheckpoints(nn.Module, Generic[Policy]):
 
     def scale_record(self, due: Tensor, factor: float) -> None:
         self.record.mul_(torch.where(due, factor, 1.0))
-
-
-class Selecting(Agent, Generic[Policy]):
-    """An agent that acts with its `checkpoints` if it makes some, and else with its latest `policy`."""
-
-    checkpoints: PolicyCheckpoints[Policy]
-
-    @property
-    def selects(self) -> bool:
-        return hasattr(self, "checkpoints")
-
-    def policy(self) -> Policy:
-        raise NotImplementedError
-
-    def acting_policy(self, explore: bool) -> Policy:
-        if not self.selects:
-            return self.policy()
-        return self.checkpoints.held if explore else self.checkpoints.best
-
-    def load_pretrained(self, state: Mapping[str, Tensor]) -> None:
-        super().load_pretrained(state)
-        if self.selects:
-            self.checkpoints.start_from(self.policy())
-
-    def action_rule(self, explore: bool) -> str:
-        if self.selects and not explore:
-            return "deterministic: the checkpoint that did best in training"
-        return super().action_rule(explore)

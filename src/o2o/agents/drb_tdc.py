@@ -20,7 +20,7 @@ class DRBTDC(TD3):
 
     class Settings(TD3.Settings):
         q_weight: Positive | None  # λ = q_weight / E|Q| as in TD3+BC; None is λ = 1
-        alpha: NonNegative  # the constraint's weight on B_off
+        alpha: NonNegative | None  # the constraint's weight on B_off; None is as on B_on
         f_start: NonNegative  # its weight on B_on is f(t) = f_start·exp(−f_decay·t)
         f_decay: NonNegative
         scale_energy: bool  # whether the energy has λ·Q in place of Q
@@ -37,8 +37,11 @@ class DRBTDC(TD3):
         scaled_q = q if cfg.q_weight is None else q_scale(values, cfg.q_weight) * q
         distance = mse_loss(actions, batch.actions, reduction="none").mean(2)
 
-        def constraint(offline_weight: float) -> Tensor:
-            return (torch.where(batch.offline, offline_weight, f[..., None]) * distance).mean(1)
+        def constraint(offline_weight: float | None) -> Tensor:
+            weights = f[..., None]
+            if offline_weight is not None:
+                weights = torch.where(batch.offline, offline_weight, weights)
+            return (weights * distance).mean(1)
 
         loss = -scaled_q + constraint(cfg.alpha)  # Eq. 4 on B_off, Eq. 7 on B_on
         energy = (scaled_q if cfg.scale_energy else q) - constraint(1.0)  # Eq. 9, which has no α

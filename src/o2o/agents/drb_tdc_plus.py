@@ -1,23 +1,24 @@
-"""DRB-TDC on learnt embeddings, with a policy that must prove itself: docs/drb-tdc-plus.md.
+"""DRB-TDC on learnt embeddings, evaluated on the policy that did best in training: docs/drb-tdc-plus.md.
 
 Its replay is the sampler `o2o.replay.Annealed`.
 """
 
 import copy
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from o2o.agents.base import Metrics, Noise, noisy
-from o2o.agents.checkpoints import PolicyCheckpoints, Selecting
+from o2o.agents.base import Metrics, Noise
+from o2o.agents.checkpoints import PolicyCheckpoints
 from o2o.agents.drb_tdc import DRBTDC
 from o2o.agents.drb_tdc_ensemble import NStepTD3
 from o2o.agents.td3_bc import TD3BC
 from o2o.agents.td7 import Encoder, embedding
 from o2o.config import Count, Fraction, NonNegative, Positive
-from o2o.nn import Adam, Critic, DeterministicPolicy, Spec, polyak
+from o2o.nn import Adam, Critic, DeterministicPolicy, Spec, polyak, polyak_where, target_of
 from o2o.replay.batch import Batch
 
 FALLS_MEMORY = 250  # the actor steps that the share of falls is averaged over: one batch seldom has a fall
@@ -81,21 +82,25 @@ class EmbeddedTD3BC(EmbeddedTD3, TD3BC):
         pass
 
 
-class DRBTDCPlus(EmbeddedTD3, DRBTDC, Selecting[nn.Module]):
+class DRBTDCPlus(EmbeddedTD3, DRBTDC):
     """The online phase. It takes `Agent`'s arguments."""
 
     class Settings(EmbeddedTD3.Settings, DRBTDC.Settings):
         fall_weight: NonNegative  # f is at least this times the share of rows that are falls, up to f_start
-        trial_episodes: Count  # that a policy must last to become the evaluated one; 0 selects none
+        judged_episodes: Count  # the span of the mean return that selects a policy; 0 selects none
 
-    acting: ClassVar[tuple[str, ...]] = ("actor", "target_actor", "checkpoints")
+    acting: ClassVar[tuple[str, ...]] = ("actor", "target_actor", "best_actor")
     falls: Tensor
+    episodes: Tensor
+    mean_return: Tensor
+    record: Tensor
 
     def __init__(self, spec: Spec, cfg: Settings) -> None:
         super().__init__(spec, cfg)
-        self.register_buffer("falls", torch.zeros(spec.members))
-        if cfg.trial_episodes:
-            self.checkpoints = PolicyCheckpoints(spec, self.policy())
+        for name in ("falls", "episodes", "mean_return", "record"):
+            self.register_buffer(name, torch.zeros(spec.members))
+        if cfg.judged_episodes:
+            self.best_actor = target_of(self.actor)
 
     def constraint_weight(self, batch: Batch) -> Tensor:
         """It fades only as far as falls have become rare in the batches."""
@@ -103,15 +108,25 @@ class DRBTDCPlus(EmbeddedTD3, DRBTDC, Selecting[nn.Module]):
         floor = (self.cfg.fall_weight * self.falls).clamp(max=self.cfg.f_start)
         return super().constraint_weight(batch).maximum(floor)
 
-    def policy(self) -> nn.Module:
-        return self.get_submodule(self.evaluated_actor)
+    def load_pretrained(self, state: Mapping[str, Tensor]) -> None:
+        super().load_pretrained(state)
+        if self.cfg.judged_episodes:
+            polyak(self.best_actor, self.get_submodule(self.evaluated_actor), 1)
 
     def episode_ended(self, ended: Tensor, returns: Tensor) -> None:
-        if self.selects:
-            self.checkpoints.assess(ended, returns, self.cfg.trial_episodes, self.policy())
+        """The first episodes set the record. Each later one that raises it selects the present policy."""
+        if span := self.cfg.judged_episodes:
+            self.episodes += ended
+            self.mean_return.lerp_(returns, ended / self.episodes.clamp(1, span))
+            first = self.episodes <= span
+            better = ~first & (self.mean_return > self.record)
+            self.record.copy_(torch.where(first | better, self.mean_return, self.record))
+            polyak_where(better, self.best_actor, self.get_submodule(self.evaluated_actor))
 
     def act(self, obs: Tensor, noise: Tensor, explore: bool) -> Tensor:
-        if not self.selects:
-            return super().act(obs, noise, explore)
-        actions = self.acting_policy(explore)(obs)
-        return noisy(actions, noise, self.cfg.exploration_noise) if explore else actions
+        selected = self.cfg.judged_episodes and not explore
+        return self.best_actor(obs) if selected else super().act(obs, noise, explore)
+
+    def action_rule(self, explore: bool) -> str:
+        selected = self.cfg.judged_episodes and not explore
+        return PolicyCheckpoints.RULE if selected else super().action_rule(explore)

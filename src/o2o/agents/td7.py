@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import huber_loss, mse_loss
 
-from o2o.agents.base import ActorCriticSettings, Metrics, Noise, Period, bellman_target, noisy
-from o2o.agents.checkpoints import PolicyCheckpoints, Selecting
+from o2o.agents.base import ActorCriticSettings, Agent, Metrics, Noise, Period, bellman_target, noisy
+from o2o.agents.checkpoints import PolicyCheckpoints
 from o2o.agents.td3 import smoothed
 from o2o.config import Count, Fraction, NonNegative, PositiveCount
 from o2o.nn import MLP, Adam, Spec, polyak_where, target_of
@@ -72,7 +72,7 @@ class EmbeddedCritic(nn.Module):
         return self.net(torch.cat([own, *shared], -1).flatten(0, 1)).squeeze(-1)  # an input for each critic
 
 
-class TD7(Selecting[nn.ModuleList]):
+class TD7(Agent):
     """It takes `Agent`'s arguments. docs/td7.md explains each of its `Settings`."""
 
     class Settings(ActorCriticSettings):
@@ -115,6 +115,8 @@ class TD7(Selecting[nn.ModuleList]):
     def load_pretrained(self, state: Mapping[str, Tensor]) -> None:
         super().load_pretrained(state)
         self.updates.zero_()
+        if self.cfg.checkpoints:
+            self.checkpoints.start_from(self.policy())
 
     def noise_shapes(self, batch_size: int) -> dict[str, tuple[int, ...]]:
         return {"target": (batch_size, self.act_dim)}
@@ -171,6 +173,11 @@ class TD7(Selecting[nn.ModuleList]):
             self.checkpoints.assess(ended & (self.updates > 0), returns, needed, self.policy())
 
     def act(self, obs: Tensor, noise: Tensor, explore: bool) -> Tensor:
-        actor, f = self.acting_policy(explore)
+        actor, f = self.checkpoints.acting(explore) if self.cfg.checkpoints else self.policy()
         actions = actor(obs, embedding(f, obs))
         return noisy(actions, noise, self.cfg.exploration_noise) if explore else actions
+
+    def action_rule(self, explore: bool) -> str:
+        if self.cfg.checkpoints and not explore:
+            return PolicyCheckpoints.RULE
+        return super().action_rule(explore)

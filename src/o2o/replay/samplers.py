@@ -15,6 +15,8 @@ from o2o.replay.batch import Batch
 from o2o.replay.buffers import Replay
 from o2o.replay.priorities import Priorities
 
+Cooling = Annotated[config.Real, Field(gt=0, le=1)]
+
 NO_ERRORS = (
     "The sampler {} needs each row's error, which {} does not report. "
     "Set reports_errors, and give the batch to bellman_error or call batch.report_errors."
@@ -150,7 +152,7 @@ class DRB(Sampler):
     """
 
     class Settings(Sampler.Settings):
-        cooling: Annotated[config.Real, Field(gt=0, le=1)]
+        cooling: Cooling
         p_off: Literal["algorithm1", "eq5"]
 
     needs_energy = True
@@ -165,8 +167,7 @@ class DRB(Sampler):
         self.register_buffer("seen", torch.zeros((), dtype=torch.int64))
 
     def choose(self, coins: Tensor, replay: Replay, step: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        # Eq. 6. The floor keeps 0 / T a number after millions of steps.
-        temperature = torch.exp(step * math.log(self.cfg.cooling)).clamp(min=1e-30)
+        temperature = _temperature(self.cfg.cooling, step)
         fall = self.delta.abs() if self.cfg.p_off == "algorithm1" else torch.ones_like(self.delta)
         p_off = torch.exp(-fall / temperature) * (self.seen >= 2)  # line 10, or Eq. 5; ΔE takes two energies
         offline = (self.delta <= 0) & (coins[:, 0] < p_off)  # lines 7 to 11
@@ -186,25 +187,16 @@ class DRB(Sampler):
 
 
 class Annealed(Sampler):
-    """The dataset's share of a batch cools as DRB's temperature does, and new online rows come up most."""
+    """The dataset's share of a batch cools as DRB's temperature does."""
 
     class Settings(Sampler.Settings):
         offline_share: config.Fraction  # at first; at step t it is this times cooling^t
-        cooling: Annotated[config.Real, Field(gt=0, le=1)]
-        recency: config.Positive  # a row's age is u^recency of the buffer, for a uniform u; 1 draws evenly
+        cooling: Cooling
 
-    newest: Tensor
+    def choose(self, coins: Tensor, replay: Replay, step: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        return coins < self.cfg.offline_share * _temperature(self.cfg.cooling, step), {}
 
-    def __init__(self, members: int, cfg: Settings) -> None:
-        super().__init__(members, cfg)
-        self.register_buffer("newest", torch.zeros(members, 1, dtype=torch.int64))  # its slot in the ring
 
-    def sample(
-        self, draws: Tensor, coins: Tensor, replay: Replay, step: Tensor
-    ) -> tuple[Batch, dict[str, Tensor]]:
-        offline = coins < self.cfg.offline_share * torch.exp(step * math.log(self.cfg.cooling))
-        age = (((draws % 2**40).double() / 2**40) ** self.cfg.recency * replay.online_size).long()
-        return replay.sample(offline, torch.where(offline, draws, self.newest - age), step), {}
-
-    def row_added(self, replay: Replay) -> None:
-        self.newest.copy_(replay.newest_rows() - replay.offline_size)
+def _temperature(cooling: float, step: Tensor) -> Tensor:
+    """DRB's Eq. 6. The floor keeps 0 / T a number after millions of steps."""
+    return torch.exp(step * math.log(cooling)).clamp(min=1e-30)

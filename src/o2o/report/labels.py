@@ -87,7 +87,7 @@ def scored_policy(settings: Mapping[str, Any], online: bool) -> str | None:
     """What a run is evaluated with, where that is not its latest policy."""
     agent = str(settings.get("algo.online._target_"))
     checkpoints = agent.endswith(".TD7") and settings.get("algo.online.checkpoints") is not False
-    if online and (checkpoints or settings.get("algo.online.trial_episodes")):
+    if online and (checkpoints or settings.get("algo.online.judged_episodes")):
         return "online on a policy checkpoint selected by its training returns"
     if settings.get(f"algo.{'online' if online else 'offline'}.evaluate_target"):
         return "on an average of its recent actors"
