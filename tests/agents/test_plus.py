@@ -50,27 +50,34 @@ def test_the_constraint_stays_only_for_the_member_that_falls(step, falls, weight
     assert f.tolist() == pytest.approx(weights, rel=1e-3)
 
 
-def test_a_policy_is_selected_whenever_the_mean_return_sets_a_record():
-    """The second member's episodes never end."""
-    agent = build_agent(small(PLUS, "algo.online.judged_episodes=2").algo.online, "online", KEYS, OBS, ACT)
-    obs = torch.randn(2, 6, OBS, generator=torch.Generator().manual_seed(0))
-    start = agent.target_actor(obs)
+@pytest.mark.parametrize("evaluated", ["target_actor", "actor"])
+def test_a_policy_is_selected_whenever_the_mean_return_reaches_the_record(evaluated):
+    cfg = small(PLUS, "algo.online.judged_episodes=2", evaluate_target=evaluated == "target_actor")
+    agent = build_agent(cfg.algo.online, "online", KEYS, OBS, ACT)
+    obs, noise = torch.randn(2, 6, OBS, generator=torch.Generator().manual_seed(0)), torch.zeros(2, 6, ACT)
+    policy = agent.get_submodule(evaluated)
 
-    def episode(episode_return):
-        """Whether it selects the target actor, and the record after it."""
-        for weights in agent.target_actor.parameters():  # as learning would, its embedding included
-            weights += 0.01
-        before = agent.act(obs, torch.zeros(2, 6, ACT), explore=False)
-        agent.episode_ended(torch.tensor([True, False]), torch.tensor([episode_return, 99]))
-        after = agent.act(obs, torch.zeros(2, 6, ACT), explore=False)
+    def episode(member, episode_return):
+        """Whether it selects that member's policy, and the record after it. The other member is left alone."""
+        for weights in policy.parameters():  # as learning would, its embedding included
+            weights.data += 0.01
+        before, ended = agent.act(obs, noise, explore=False), torch.arange(2) == member
+        agent.episode_ended(ended, ended * episode_return)
+        after = agent.act(obs, noise, explore=False)
         selected = not after.equal(before)
-        assert torch.allclose(after[0], (agent.target_actor(obs) if selected else before)[0], atol=1e-6)
-        assert after[1].equal(start[1])
-        assert agent.act(obs, torch.zeros(2, 6, ACT), explore=True).equal(agent.actor(obs))
-        return selected, agent.record[0].item()
+        assert torch.allclose(after[member], (policy(obs) if selected else before)[member], atol=1e-6)
+        assert after[~ended].equal(before[~ended])
+        assert agent.act(obs, noise, explore=True).equal(agent.actor(obs))
+        return selected, agent.record[member].item()
 
-    assert [episode(-50.0), episode(-30.0)] == [(False, -50), (False, -40)]
-    assert episode(-20.0) == (True, -30)
-    assert episode(-90.0) == (False, -30)  # a fall takes the mean to -60
-    assert episode(-10.0) == (False, -30)  # -35: the best episode so far does not make up for it
-    assert episode(-15.0) == (True, -25)
+    steps = [  # each member's return, and what it leads to
+        ((-50.0, False, -50), (8.0, False, 8)),
+        ((-30.0, False, -40), (4.0, False, 6)),
+        ((-20.0, True, -30), (6.0, True, 6)),  # a tie counts
+        ((-90.0, False, -30), (10.0, True, 8)),  # a fall takes the first member's mean to -60
+        ((-10.0, False, -30), (0.0, False, 8)),  # -35: its best episode so far does not make up for that
+        ((-15.0, True, -25), (16.0, True, 10)),
+    ]
+    for both in steps:
+        for member, (episode_return, selected, record) in enumerate(both):
+            assert episode(member, episode_return) == (selected, record)

@@ -1,4 +1,4 @@
-"""DRB-TDC on learnt embeddings, evaluated on the policy that did best in training: docs/drb-tdc-plus.md.
+"""DRB-TDC on learnt embeddings, evaluated as it was when its training returns were best: docs/drb-tdc-plus.md.
 
 Its replay is the sampler `o2o.replay.Annealed`.
 """
@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from o2o.agents.base import Metrics, Noise
-from o2o.agents.checkpoints import PolicyCheckpoints
 from o2o.agents.drb_tdc import DRBTDC
 from o2o.agents.drb_tdc_ensemble import NStepTD3
 from o2o.agents.td3_bc import TD3BC
@@ -22,6 +21,7 @@ from o2o.nn import Adam, Critic, DeterministicPolicy, Spec, polyak, polyak_where
 from o2o.replay.batch import Batch
 
 FALLS_MEMORY = 250  # the actor steps that the share of falls is averaged over: one batch seldom has a fall
+SELECTED = "deterministic: the policy from when the training returns were highest"
 
 
 class EncodingActor(DeterministicPolicy):
@@ -114,12 +114,12 @@ class DRBTDCPlus(EmbeddedTD3, DRBTDC):
             polyak(self.best_actor, self.get_submodule(self.evaluated_actor), 1)
 
     def episode_ended(self, ended: Tensor, returns: Tensor) -> None:
-        """The first episodes set the record. Each later one that raises it selects the present policy."""
+        """The first episodes set the record. Each later one that reaches it selects the present policy."""
         if span := self.cfg.judged_episodes:
             self.episodes += ended
             self.mean_return.lerp_(returns, ended / self.episodes.clamp(1, span))
             first = self.episodes <= span
-            better = ~first & (self.mean_return > self.record)
+            better = ended & ~first & (self.mean_return >= self.record)
             self.record.copy_(torch.where(first | better, self.mean_return, self.record))
             polyak_where(better, self.best_actor, self.get_submodule(self.evaluated_actor))
 
@@ -129,4 +129,4 @@ class DRBTDCPlus(EmbeddedTD3, DRBTDC):
 
     def action_rule(self, explore: bool) -> str:
         selected = self.cfg.judged_episodes and not explore
-        return PolicyCheckpoints.RULE if selected else super().action_rule(explore)
+        return SELECTED if selected else super().action_rule(explore)
