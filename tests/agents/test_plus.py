@@ -58,7 +58,7 @@ def test_a_policy_is_selected_whenever_the_mean_return_reaches_the_record(evalua
     policy = agent.get_submodule(evaluated)
 
     def episode(member, episode_return):
-        """Whether it selects that member's policy, and the record after it. The other member is left alone."""
+        """Whether it selects that member's policy, and the record after it."""
         for weights in policy.parameters():  # as learning would, its embedding included
             weights.data += 0.01
         before, ended = agent.act(obs, noise, explore=False), torch.arange(2) == member

@@ -1,4 +1,4 @@
-"""DRB-TDC on learnt embeddings, evaluated as it was when its training returns were best: docs/drb-tdc-plus.md.
+"""DRB-TDC on learnt embeddings, evaluated as it was at its best in training: docs/drb-tdc-plus.md.
 
 Its replay is the sampler `o2o.replay.Annealed`.
 """
