@@ -30,19 +30,17 @@ class DRBTDC(TD3):
         return self.cfg.f_start * torch.exp(-self.cfg.f_decay * batch.step)  # Eq. 8
 
     def actor_loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
-        cfg, f = self.cfg, self.constraint_weight(batch)
+        cfg, f = self.cfg, self.constraint_weight(batch)[..., None]
+        alpha = f if cfg.alpha is None else cfg.alpha
         actions = self.actor(batch.obs)
         values = self.policy_value(batch.obs, actions)
         q = values.mean(1)
         scaled_q = q if cfg.q_weight is None else q_scale(values, cfg.q_weight) * q
         distance = mse_loss(actions, batch.actions, reduction="none").mean(2)
 
-        def constraint(offline_weight: float | None) -> Tensor:
-            weights = f[..., None]
-            if offline_weight is not None:
-                weights = torch.where(batch.offline, offline_weight, weights)
-            return (weights * distance).mean(1)
+        def constraint(offline_weight: float | Tensor) -> Tensor:
+            return (torch.where(batch.offline, offline_weight, f) * distance).mean(1)
 
-        loss = -scaled_q + constraint(cfg.alpha)  # Eq. 4 on B_off, Eq. 7 on B_on
+        loss = -scaled_q + constraint(alpha)  # Eq. 4 on B_off, Eq. 7 on B_on
         energy = (scaled_q if cfg.scale_energy else q) - constraint(1.0)  # Eq. 9, which has no α
-        return loss, {"actor_loss": loss, "energy": energy, "tdc/f": f.expand_as(loss)}
+        return loss, {"actor_loss": loss, "energy": energy, "tdc/f": f.squeeze(-1).expand_as(loss)}
