@@ -80,6 +80,22 @@ def test_each_ablation_changes_one_thing():
 
 
 @pytest.mark.parametrize(
+    ("ablation", "override"),
+    [
+        ("no_encoder", "algo.offline.encoder_tau=0.0"),  # which the online phase follows
+        ("no_n_step", "algo.offline.n_step=1"),
+        ("no_drb", "algo/sampler=coin"),
+        ("no_tdc", "algo.online.f_start=0.0"),
+        ("no_floor", "algo.online.fall_weight=0.0"),
+        ("no_selection", "algo.online.judged_episodes=0"),
+    ],
+)
+def test_each_ablation_of_drb_tdc_plus_is_one_override(ablation, override):
+    ablated = summary(shipped("drb_tdc_plus", f"ablation={ablation}"))
+    assert ablated == summary(shipped("drb_tdc_plus", override)) != summary(shipped("drb_tdc_plus"))
+
+
+@pytest.mark.parametrize(
     ("algo", "phase", "network", "variance"),
     [
         ("td3", "online", "critic", 1 / 3),

@@ -23,3 +23,13 @@ ablations:
     sampler: { _target_: o2o.replay.Coin, p_off: 0.5 }
   no_tdc:
     online: { f_start: 0.0 }
+  no_floor:
+    online: { fall_weight: 0.0 }
+  no_selection:
+    online: { judged_episodes: 0 }
+  no_encoder:
+    offline: { encoder_tau: 0.0 }
+    online: { encoder_tau: 0.0 }
+  no_n_step:
+    offline: { n_step: 1 }
+    online: { n_step: 1 }

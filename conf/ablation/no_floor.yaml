@@ -1,0 +1,2 @@
+# What an ablation changes is under `ablations` in the algorithm's file.
+no_floor: true
