@@ -184,6 +184,7 @@ class Comparison:
             )
         if not any("env.id" in outcome.settings for outcome in self.outcomes):
             parts.append("These runs have no simulator, so nothing was evaluated.")
+        scored = defaultdict(list)
         for method in self.methods:
             outcome = self.example(method)
             if outcome.source != self.source:
@@ -196,12 +197,16 @@ class Comparison:
                 agent = printable(str(outcome.settings.get("algo.offline._target_")).rpartition(".")[2])
                 parts.append(f"{method.label} starts from networks that {agent} pretrained in another run.")
             if policy := scored_policy(outcome.settings, online=outcome.online_steps > 0):
-                parts.append(f"{method.family} is scored {policy}.")
+                scored[policy].append(method.family)
             if keys := [
                 key.removeprefix("algo.") for key in self.by_dataset(method) if key != "eval.episodes"
             ]:
                 listed = textwrap.shorten(printable(", ".join(keys)), 120, placeholder=" etc")
                 parts.append(f"{method.family} differs by dataset in {listed}.")
+        for policy, families in scored.items():
+            *others, last = dict.fromkeys(families)
+            subject = f"{', '.join(others)} and {last} are" if others else f"{last} is"
+            parts.append(f"{subject} scored {policy}.")
         return " ".join(dict.fromkeys(parts))
 
     @property
