@@ -15,9 +15,9 @@ import o2o
 from experiments.algorithm_cost import step_of
 from o2o.report.labels import LOOKS, NAMES
 
-RESULTS = {"drb_tdc": "long", "drb_tdc_ensemble": "small", "drb_tdc_plus": "plus"}
+RESULTS = {"drb_tdc": "long", "drb_tdc_ensemble": "small", "drb_tdc_plus": "plus_long"}
 DATASETS = ["halfcheetah-medium", "hopper-medium", "walker2d-medium"]
-ROUNDS, SHOWN_STEPS = 5, 100_000
+ROUNDS = 5
 
 
 def seconds_for_an_update(algo: str, phase: str) -> float:
@@ -38,8 +38,7 @@ def main() -> None:
             (run,) = results.runs.query("algo == @algo and env == @dataset and seed == 0").itertuples()
             curve = results.metrics.query("run == @run.run and phase == 'online'").dropna(subset="eval/score")
             steps, scores = curve["step"], curve["eval/score"]
-            shown = steps <= SHOWN_STEPS
-            steps_axes.plot(steps[shown] / 1000, scores[shown], label=NAMES[algo], **look)
+            steps_axes.plot(steps / 1000, scores, label=NAMES[algo], **look)
             time_axes.plot((run.offline_steps * offline + steps * online) / 60, scores, **look)
             steps_axes.set(title=dataset, xlabel="Online steps (thousands)")
             time_axes.set(xlabel="Minutes of one core, with pretraining")
