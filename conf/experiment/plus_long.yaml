@@ -4,7 +4,7 @@ defaults:
   - plus
   - _self_
 
-out: runs/plus_long # in one folder with those of `plus`, these would extend them
+out: runs/plus_long # its own folder, or these runs would continue those of `plus`
 online:
   steps: 250_000
 
