@@ -17,7 +17,7 @@ from o2o.cli import app
 from o2o.system.console import stdout
 
 DOCS = Path("docs")
-PAGES = [DOCS / "results.md", DOCS / "offline-baselines.md"]
+PAGES = [DOCS / f"{name}.md" for name in ("results", "drb-tdc-plus", "little-data", "offline-baselines")]
 COMMAND = r"^o2o (?P<command>report experiments/[^\n]*)"
 BLOCK = r"^(?P<opening><!-- (?P<title>[^:\n]+)(: (?P<figure>[\w-]+))? -->)\n.*?^<!-- end -->"
 
