@@ -1,0 +1,34 @@
+"""Show how much a TD3-like run's score owes to its last few updates.
+
+    python experiments/last_updates.py RUN > experiments/results/last_updates.csv
+
+The target actor is an average of the actors of the last few hundred steps. This scores policies on the straight
+line from its weights (0) to the final actor's (1), on the run's own evaluation episodes.
+"""
+
+import argparse
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+
+from o2o.policies.evaluation import roll_out
+from o2o.policies.saved import read_policy
+
+
+def main(run: Path) -> None:
+    saved, state = read_policy(run), load_file(run / "checkpoint.safetensors")
+    assert saved.origin is not None
+    target, final = (state[f"agent.{name}.net.weights"] for name in ("target_actor", "actor"))
+    weights = saved.controller.get_parameter("agent.actor.net.weights")
+    print("towards_final,relative_distance,return")
+    for share in (0, 0.25, 0.5, 0.75, 1):
+        weights.copy_(torch.lerp(target, final, share))
+        returns = roll_out(saved, saved.origin.seed, saved.origin.episodes, explore=False).returns
+        print(f"{share},{(weights - target).norm() / target.norm():.4f},{returns.mean():.0f}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("run", type=Path)
+    main(parser.parse_args().run)
