@@ -3,7 +3,8 @@
     python experiments/last_updates.py RUN > experiments/results/last_updates.csv
 
 The target actor is an average of the actors of the last few hundred steps. This scores policies on the
-straight line from its weights (0) to the final actor's (1), on the run's own evaluation episodes.
+straight line from its weights (0) to the final actor's (1), on the run's own evaluation episodes. The
+committed output is of `experiment=protocol env=walker2d-medium-replay`, and RUN is that run's folder.
 """
 
 import argparse
