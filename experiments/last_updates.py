@@ -11,14 +11,15 @@ import argparse
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file
 
 from o2o.policies.evaluation import roll_out
 from o2o.policies.saved import read_policy
+from o2o.runs import archive, checkpoint
 
 
 def main(run: Path) -> None:
-    saved, state = read_policy(run), load_file(run / "checkpoint.safetensors")
+    saved = read_policy(run)
+    _, state = archive.read(run / checkpoint.LATEST, "checkpoint")
     assert saved.origin is not None
     target, final = (state[f"agent.{name}.net.weights"] for name in ("target_actor", "actor"))
     weights = saved.controller.get_parameter("agent.actor.net.weights")
