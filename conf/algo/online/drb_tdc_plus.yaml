@@ -3,6 +3,7 @@
 defaults:
   - /algo/sampler@_global_.algo.sampler: annealed
   - _self_
+  - optional /suite/drb_tdc_plus_online@_here_: ${suite}
 
 name: drb_tdc_plus
 pair: { online: drb_tdc_plus, usual_offline: drb_tdc_plus }
