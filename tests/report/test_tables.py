@@ -43,12 +43,20 @@ def test_final_is_the_last_evaluation_and_a_crashed_seed_shows(runs):
     said = caption(table_of(comparison), comparison)
     for fact in (
         "last evaluation",
-        "sd over the n finished seeds",
+        "sd over seeds; n counts finished runs",
         "not D4RL",
         "1,000 offline",
         "200 online",
     ):
         assert fact in said
+
+
+def test_one_seed_is_called_one_seed_where_a_total_has_two_runs(runs):
+    for env in ("a", "b"):
+        write_run(runs, env=env, curve=(10, 90, 20))
+    (comparison,) = comparisons(runs)
+    assert cells(comparison)["Mean", "DRB-TDC"] == "20.0 (n=2)"
+    assert "one seed; n counts finished runs" in caption(table_of(comparison), comparison)
 
 
 def test_means_spreads_totals_and_bold_by_hand(runs):

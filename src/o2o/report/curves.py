@@ -56,5 +56,6 @@ def smoothing_rule(window: int) -> str:
     return f"after a moving mean over {window} points" if window > 1 else "unsmoothed"
 
 
-def band_rule(band: Band, window: int) -> str:
-    return f"Lines are the mean over finished seeds{_BANDS[band]}, {smoothing_rule(window)}."
+def band_rule(band: Band, window: int, seeds: int) -> str:
+    lines = "Each line is one seed" if seeds == 1 else f"Lines are the mean over finished seeds{_BANDS[band]}"
+    return f"{lines}, {smoothing_rule(window)}."

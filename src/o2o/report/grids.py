@@ -11,7 +11,7 @@ from o2o.report.comparisons import Comparison, Method
 from o2o.report.labels import LOOKS, slugify
 from o2o.report.records import default_of
 from o2o.report.style import Canvas, Picture, unused_name
-from o2o.report.tables import NOTHING, Cell, Table, count, measures, spread, values_of
+from o2o.report.tables import NOTHING, Cell, Table, count, measures, seeds_rule, spread, values_of
 from o2o.report.variants import short_key, value_texts
 
 _WIDE = 3  # from so many settings on, the sorted table replaces those with a column for each
@@ -74,7 +74,7 @@ def _table(comparison: Comparison, dip_steps: int) -> Table:
     header = ["Method", *map(short_key, keys), *datasets, *["Mean"] * (len(datasets) > 1)]
     header += [measure.name.capitalize() for measure in others]
     rule = (
-        "The last evaluation; mean ± sample sd over the n finished seeds. The best of many settings is "
+        f"The last evaluation; {seeds_rule(comparison)}. The best of many settings is "
         "partly lucky, so confirm it on other seeds."
     )
     rule += "".join(f" {m.name.capitalize()}: {m.meaning[0].lower()}{m.meaning[1:]}." for m in others)

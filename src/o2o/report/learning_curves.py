@@ -47,7 +47,7 @@ def learning_curves(
     methods = [method for method in methods if any((d, method) in drawn for d in datasets)]
     crowded = len(methods) > _MOST_BANDS
     band = style.band or ("none" if crowded else "minmax")
-    rules = [band_rule(band, style.smoothing)]
+    rules = [band_rule(band, style.smoothing, len(comparison.seeds))]
     quantity = comparison.quantity.capitalize() if key == EVALUATION else METRIC_TITLES.get(key, key)
     figure, grid = canvas.panels(len(datasets), height=3.6 if crowded else None)
     for axes, dataset in zip(grid, datasets, strict=True):

@@ -88,6 +88,11 @@ def count(n: int, expected: int) -> str:
     return f"n={n}" if n == expected else f"n={n}/{expected}"
 
 
+def seeds_rule(comparison: Comparison) -> str:
+    over = "one seed" if len(comparison.seeds) == 1 else "mean ± sample sd over seeds"
+    return f"{over}; n counts finished runs"
+
+
 def spread(mean: float | None, sd: float | None = None, digits: int = 1) -> str:
     if mean is None:
         return NOTHING
@@ -112,7 +117,7 @@ def _by_dataset(comparison: Comparison, measure: Measure, with_published: bool) 
         columns.append(column)
     ours = len(columns)
     best = "lowest" if measure.best is min else "highest"
-    rule = f"{measure.meaning}; mean ± sample sd over the n finished seeds"
+    rule = f"{measure.meaning}; {seeds_rule(comparison)}"
     rule += f", {best} in bold." if ours > 1 else "."
     if with_published and (theirs := published.columns(measure.name, comparison)):
         rule += f" {published.citation(theirs, comparison)}"
