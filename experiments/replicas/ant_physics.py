@@ -48,11 +48,12 @@ def one_step_errors(task: antmaze.AntMaze, folder: Path, nth: int) -> np.ndarray
 
 
 if __name__ == "__main__":
-    print(
-        f"| MuJoCo {mujoco.__version__} | Rows | Median | 99th percentile | Largest |\n|---|--:|--:|--:|--:|"
-    )
+    print(f"| MuJoCo {mujoco.__version__} | Rows | Mean | Median | 99th percentile | Largest |")
+    print("|---|--:|--:|--:|--:|--:|")
     tasks = {"corrected": antmaze.AntMaze()} | {f"no {name}": ant_without(name) for name in UNCORRECTED}
     for label, task in tasks.items():
         errors = one_step_errors(task, Path(sys.argv[1]), 1 if label == "corrected" else 10)
-        figures = " | ".join(f"{value:.1e}" for value in np.percentile(errors, [50, 99, 100]))
+        figures = " | ".join(
+            f"{value:.1e}" for value in [errors.mean(), *np.percentile(errors, [50, 99, 100])]
+        )
         print(f"| {label} | {len(errors):,} | {figures} |")
