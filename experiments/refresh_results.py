@@ -1,9 +1,10 @@
-"""Copy the tables and figures of `o2o report` into the docs. Run it from the checkout.
+"""Copy the tables and figures of the committed results into the docs. Run it from the checkout.
 
-    python experiments/refresh_results.py [--no-figures]
+    python -m experiments.refresh_results [--no-figures]
 
 A block from `<!-- Title -->` to `<!-- end -->` gets the section with that title from the report of the last
-`o2o report experiments/...` command above it. `<!-- Title: name -->` is a figure, kept as figures/name.png.
+`o2o report experiments/...` or `python -m experiments.summary` command above it. `<!-- Title: name -->` is a
+figure, kept as figures/name.png.
 """
 
 import argparse
@@ -13,21 +14,28 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from experiments import summary
 from o2o.cli import app
 from o2o.system.console import stdout
 
 DOCS = Path("docs")
-PAGES = [DOCS / f"{name}.md" for name in ("results", "drb-tdc-plus", "little-data", "offline-baselines")]
-COMMAND = r"^o2o (?P<command>report experiments/[^\n]*)"
+NAMES = ("results", "drb-tdc", "drb-tdc-plus", "little-data", "offline-baselines")
+PAGES = [DOCS / f"{name}.md" for name in NAMES]
+COMMAND = r"^(?P<command>o2o report experiments/[^\n]*|python -m experiments\.summary)"
 BLOCK = r"^(?P<opening><!-- (?P<title>[^:\n]+)(: (?P<figure>[\w-]+))? -->)\n.*?^<!-- end -->"
 
 
 def refreshed(text: str, scratch: Path, figures: bool) -> str:
     def replace(match: re.Match[str]) -> str:
         if match["command"]:
+            shutil.rmtree(scratch)
             options = ["--out", str(scratch), *([] if figures else ["--no-figures"])]
+            program, *arguments = shlex.split(match["command"])
             with stdout.capture():
-                app([*shlex.split(match["command"]), *options], standalone_mode=False)
+                if program == "o2o":
+                    app([*arguments, *options], standalone_mode=False)
+                else:
+                    summary.main(options)
             return match[0]
         if match["figure"] and not figures:
             return match[0]

@@ -1,13 +1,15 @@
 """Draw docs/figures/score-by-time.png: seed 0 of DRB-TDC and its two extensions, by steps and by CPU time.
 
-    python -m experiments.score_by_time
+    python -m experiments.score_by_time [--time]
 
 The runs come from several machines. So their time is their number of updates in both phases, times what one
-update of that method costs on one core of this machine.
+update of that method costs. The costs are in results/update_ms.csv, and --time first measures them here.
 """
 
+import argparse
 from statistics import median
 
+import pandas as pd
 import torch
 from matplotlib.figure import Figure
 
@@ -17,21 +19,27 @@ from o2o.report.labels import LOOKS, NAMES
 
 RESULTS = {"drb_tdc": "long", "drb_tdc_ensemble": "small", "drb_tdc_plus": "plus_long"}
 DATASETS = ["halfcheetah-medium", "hopper-medium", "walker2d-medium"]
-ROUNDS = 5
+COSTS = "experiments/results/update_ms.csv"
+ROUNDS = 9
 
 
-def seconds_for_an_update(algo: str, phase: str) -> float:
-    timer, _ = step_of([f"algo={algo}"], phase)
-    return median(timer() for _ in range(ROUNDS))
-
-
-def main() -> None:
+def time_updates() -> None:
+    """The methods take turns, since a machine's speed drifts."""
     torch.set_num_threads(1)
+    timers = {
+        (a, phase): step_of([f"algo={a}"], phase)[0] for a in RESULTS for phase in ("offline", "online")
+    }
+    rounds = [{key: timer() for key, timer in timers.items()} for _ in range(ROUNDS)]
+    costs = pd.Series({key: 1000 * median(times[key] for times in rounds) for key in timers})
+    costs.unstack().round(2).to_csv(COSTS, index_label="algo")
+
+
+def draw() -> None:
+    seconds = pd.read_csv(COSTS, index_col="algo") / 1000
     figure = Figure(figsize=(9, 5.2), layout="constrained")
     by_steps, by_time = figure.subplots(2, len(DATASETS), sharey=True)
     for algo, folder in RESULTS.items():
-        offline, online = (seconds_for_an_update(algo, phase) for phase in ("offline", "online"))
-        print(f"{algo}: {1000 * offline:.1f} ms offline, {1000 * online:.1f} ms online")
+        offline, online = seconds.loc[algo, ["offline", "online"]]
         results = o2o.load_results(f"experiments/results/{folder}")
         look = {"color": LOOKS[algo, "none"][0], "linewidth": 1.2 + 1.3 * (algo == "drb_tdc_plus")}
         for dataset, steps_axes, time_axes in zip(DATASETS, by_steps, by_time, strict=True):
@@ -54,4 +62,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--time", action="store_true")
+    if parser.parse_args().time:
+        time_updates()
+    draw()

@@ -13,6 +13,6 @@ from experiments.refresh_results import PAGES, refreshed
 def test_the_tables_can_be_made_again_from_the_committed_results(path, tmp_path, monkeypatch):
     monkeypatch.chdir(Path(__file__).parents[2])
     page = path.read_text(encoding="utf-8")
-    without_tables, rows = re.subn(r"^\|.*\(n=\d.*\n", "", page, flags=re.MULTILINE)
-    assert rows > 0
+    without_tables, tables = re.subn(r"(?<=-->\n)(\|.*\n)+", "", page)
+    assert tables > 0
     assert refreshed(without_tables, tmp_path, figures=False) == page

@@ -117,8 +117,8 @@ def _by_dataset(comparison: Comparison, measure: Measure, with_published: bool) 
         columns.append(column)
     ours = len(columns)
     best = "lowest" if measure.best is min else "highest"
-    rule = f"{measure.meaning}; {seeds_rule(comparison)}"
-    rule += f", {best} in bold." if ours > 1 else "."
+    rule = f"{measure.meaning}; {seeds_rule(comparison)}."
+    rule += f" The {best} is in bold." if ours > 1 else ""
     if with_published and (theirs := published.columns(measure.name, comparison)):
         rule += f" {published.citation(theirs, comparison)}"
         for other in theirs:
