@@ -1,4 +1,4 @@
-"""Show why fine-tuning on a little Hopper data lowers the score: compare each policy before and after.
+"""Show how fine-tuning on a little Hopper data changes the gait: compare each policy before and after.
 
     python experiments/slice_loss.py hopper-medium-v2.npz > experiments/results/slice_loss.csv
 

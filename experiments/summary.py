@@ -25,6 +25,7 @@ DATASETS = [
     for kind in ("", "-replay", "-expert")
 ]
 SOURCES = {"replica": "Replica data (not D4RL).", "file": "Real slices of D4RL."}
+LOGGED = ["eval/score", "train/return", "train/q"]
 COLLAPSE = 25  # points below the best score so far
 DIP_STEPS = 25_000
 SETTLED = 10_000  # the step after which training returns are averaged
@@ -34,19 +35,22 @@ READINGS = {"algo.online.scale_energy": False, "algo.online.exploration_noise": 
 def measured(*folders: str) -> pd.DataFrame:
     """A row for each run, with its online curve and the measures of it."""
     results = o2o.load_results(*(RESULTS / folder for folder in folders))
-    online = results.metrics.query("phase == 'online'").set_index("step")
+    metrics = results.metrics.set_index("step")
     rows = []
     for run in results.runs.to_dict("records"):
-        logged = online[online["run"] == run["run"]]
-        curve = logged["eval/score"].dropna()
-        returns = logged.get("train/return", pd.Series(dtype=float))
+        own = metrics[metrics["run"] == run["run"]]
+        offline, online = (
+            own[own["phase"] == phase].reindex(columns=LOGGED) for phase in ("offline", "online")
+        )
+        curve, returns = online["eval/score"].dropna(), online["train/return"]
         measures = {
             "curve": curve.to_dict(),
             "Pretrained": run["offline_score"],
             "Final": run["final_score"],
             "Last ten": curve.iloc[-10:].mean(),
             "Peak": curve.max(),
-            "Lowest": curve.min(),
+            "Steps 20k to 35k": curve.loc[20_000:35_000].mean(),
+            "Q at the switch": offline["train/q"].get(run["offline_steps"]),
             "Dip": max(0, run["offline_score"] - curve.loc[:DIP_STEPS].min()),
             "Collapses": int((curve.cummax() - curve > COLLAPSE).sum()),
             "Training return": returns[returns.index > SETTLED].mean(),
@@ -59,12 +63,16 @@ def paper_scores() -> pd.Series:
     return pd.read_csv(PUBLISHED).query("study == 'yan' and algo == 'drb_tdc'").set_index("env")["mean"]
 
 
+def seeds_of(runs: pd.DataFrame) -> str:
+    seeds = [str(seed) for seed in sorted(set(runs["seed"]))]
+    return f"Scores are means over seeds {', '.join(seeds)}." if seeds[1:] else f"One seed ({seeds[0]})."
+
+
 def provenance(*groups: pd.DataFrame) -> str:
     """For a caption: the source, the budgets, the seeds and the scored policy."""
     runs = pd.concat(groups)
     (source,) = set(runs["source"]) - {"none"}
-    seeds = sorted(set(runs["seed"]))
-    parts = [SOURCES[source], f"One seed ({seeds[0]})." if len(seeds) == 1 else f"Means over seeds {seeds}."]
+    parts = [SOURCES[source], seeds_of(runs)]
     scored = defaultdict(list)
     for algo, its in runs.groupby("algo", sort=False):
         (offline,) = set(its["offline_steps"])
@@ -149,6 +157,22 @@ def ingredients() -> str:
     return section("Ingredients", table, provenance(runs), returns)
 
 
+def lost_policy() -> str:
+    runs = pd.concat([measured("slice"), measured("slice_causes")])
+    names = {"rows": "Rows", "offline_steps": "Offline updates", "algo.offline.discount": "Discount"}
+    settings = runs[list(names)].rename(columns=names).map("{:,}".format)
+    cases = runs.groupby([settings[name].to_numpy() for name in settings], sort=False)
+    table = cases[["Pretrained", "Steps 20k to 35k"]].mean().rename_axis(list(settings))
+    table["Q at the switch"] = cases["Q at the switch"].median().map("{:,.0f}".format, na_action="ignore")
+    caption = "DRB-TDC on hopper-medium's real slice or its replica. Q is the median of `train/q` over seeds."
+    return section("A lost policy", table, caption, seeds_of(runs))
+
+
+def slices() -> str:
+    runs = measured("plus_slices").set_index("env").rename_axis("Dataset")
+    return section("Real slices", runs[["Pretrained", "Dip", "Final"]], provenance(runs))
+
+
 def curves(out: Path) -> str:
     ours, plus = measured("protocol"), measured("plus")
     # The longer runs of DRB-TDC+ continue the shorter ones.
@@ -187,6 +211,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         variants("Readings", "protocol_readings"),
         medium_datasets(),
         ingredients(),
+        lost_policy(),
+        slices(),
     ]
     stdout.out("\n".join(tables), highlight=False)
     options.out.mkdir(parents=True, exist_ok=True)
