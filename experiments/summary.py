@@ -49,7 +49,7 @@ def measured(*folders: str) -> pd.DataFrame:
             "Final": run["final_score"],
             "Last ten": curve.iloc[-10:].mean(),
             "Peak": curve.max(),
-            "Steps 20k to 35k": curve.loc[20_000:35_000].mean(),
+            "Score, steps 20k to 35k": curve.loc[20_000:35_000].mean(),
             "Q at the switch": offline["train/q"].get(run["offline_steps"]),
             "Dip": max(0, run["offline_score"] - curve.loc[:DIP_STEPS].min()),
             "Collapses": int((curve.cummax() - curve > COLLAPSE).sum()),
@@ -96,6 +96,10 @@ def section(title: str, table: pd.DataFrame, *caption: str) -> str:
     return f"### {title}\n\n{line(flat.columns)}{rule}{body}\n{' '.join(caption)}\n"
 
 
+def means(runs: pd.DataFrame, measure: str = "Final") -> pd.Series:
+    return runs.groupby("env")[measure].mean()
+
+
 def by_dataset(columns: dict[str, pd.Series], datasets: Sequence[str]) -> pd.DataFrame:
     """With the mean of each column that has every dataset."""
     table = pd.DataFrame(columns).reindex(datasets).rename_axis("Dataset")
@@ -104,18 +108,18 @@ def by_dataset(columns: dict[str, pd.Series], datasets: Sequence[str]) -> pd.Dat
 
 
 def nine_datasets() -> str:
-    ours, plus = (measured(folder).set_index("env") for folder in ("protocol", "plus"))
+    ours, plus = measured("protocol"), measured("plus")
     columns = {
         "DRB-TDC, published": paper_scores(),
-        "DRB-TDC, ours": ours["Final"],
-        "its last ten": ours["Last ten"],
-        "DRB-TDC+": plus["Final"],
+        "DRB-TDC, ours": means(ours),
+        "its last ten": means(ours, "Last ten"),
+        "DRB-TDC+": means(plus),
     }
     return section(
         "Nine datasets",
         by_dataset(columns, DATASETS),
         provenance(ours, plus),
-        "The published scores are Table 4 of Yan, Zhu and Liu (2025), on D4RL with five seeds.",
+        "Published: Table 4 of Yan, Zhu and Liu (2025), on D4RL with five seeds, so not like for like.",
     )
 
 
@@ -138,10 +142,10 @@ def medium_datasets() -> str:
         "TD7, no data, 100k": "td7_scratch",
         "DRB-TDC+, 100k": "plus",
         "DRB-TDC+, 250k": "plus_long",
-        "DRB-TDC, 250k": "long",
+        "DRB-TDC, short pretraining, 250k": "long",
     }
-    runs = {name: measured(folder).set_index("env") for name, folder in folders.items()}
-    table = by_dataset({name: its["Final"] for name, its in runs.items()}, datasets)
+    runs = {name: measured(folder) for name, folder in folders.items()}
+    table = by_dataset({name: means(its) for name, its in runs.items()}, datasets)
     return section("Medium datasets", table, provenance(*runs.values()))
 
 
@@ -154,7 +158,7 @@ def ingredients() -> str:
     )
     table = table.sort_index(level=0, sort_remaining=False).rename_axis(["Dataset", "Ablation"])
     returns = f"The training return is the mean of `train/return` after step {SETTLED:,}."
-    return section("Ingredients", table, provenance(runs), returns)
+    return section("Ingredients", table, provenance(runs), "`no_selection` is not.", returns)
 
 
 def lost_policy() -> str:
@@ -162,9 +166,9 @@ def lost_policy() -> str:
     names = {"rows": "Rows", "offline_steps": "Offline updates", "algo.offline.discount": "Discount"}
     settings = runs[list(names)].rename(columns=names).map("{:,}".format)
     cases = runs.groupby([settings[name].to_numpy() for name in settings], sort=False)
-    table = cases[["Pretrained", "Steps 20k to 35k"]].mean().rename_axis(list(settings))
+    table = cases[["Pretrained", "Score, steps 20k to 35k"]].mean().rename_axis(list(settings))
     table["Q at the switch"] = cases["Q at the switch"].median().map("{:,.0f}".format, na_action="ignore")
-    caption = "DRB-TDC on hopper-medium's real slice or its replica. Q is the median of `train/q` over seeds."
+    caption = "DRB-TDC on hopper-medium's slice or its larger replica. Q is the seeds' median `train/q`."
     return section("A lost policy", table, caption, seeds_of(runs))
 
 
@@ -176,7 +180,9 @@ def slices() -> str:
 def curves(out: Path) -> str:
     ours, plus = measured("protocol"), measured("plus")
     # The longer runs of DRB-TDC+ continue the shorter ones.
-    lines = pd.concat([ours, plus, measured("plus_long")]).drop_duplicates(["algo", "env"], keep="last")
+    lines = pd.concat([ours, plus, measured("plus_long")]).drop_duplicates(
+        ["algo", "env", "seed"], keep="last"
+    )
     figure = Figure(figsize=(9, 5.6), layout="constrained")
     grid = figure.subplots(3, 3, sharex=True, sharey=True)
     for dataset, axes in zip(DATASETS, grid.flat, strict=True):
@@ -192,9 +198,15 @@ def curves(out: Path) -> str:
         axes.set_ylim(0, 125)
         axes.grid(alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
-    grid[1, 0].set_ylabel("Normalised score (replica data, one seed)")
+    grid[1, 0].set_ylabel("Normalised score (replica data, a line is one seed)")
     grid[2, 1].set_xlabel("Online steps (thousands)")
-    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(
+        *grid[0, 0].get_legend_handles_labels(),
+        loc="outside lower center",
+        ncols=3,
+        frameon=False,
+        fontsize=9,
+    )
     figure.savefig(out / "curves.png", dpi=130)
     caption = f"Unsmoothed. {provenance(lines)}"
     return f"### Curves on the nine datasets\n\n![](curves.png)\n\n{caption}\n"
