@@ -162,7 +162,7 @@ def ingredients() -> str:
 
 
 def lost_policy() -> str:
-    runs = pd.concat([measured("slice"), measured("slice_causes")])
+    runs = measured("slice", "slice_causes")
     names = {"rows": "Rows", "offline_steps": "Offline updates", "algo.offline.discount": "Discount"}
     settings = runs[list(names)].rename(columns=names).map("{:,}".format)
     cases = runs.groupby([settings[name].to_numpy() for name in settings], sort=False)
@@ -183,12 +183,11 @@ def curves(out: Path) -> str:
     lines = pd.concat([ours, plus, measured("plus_long")]).drop_duplicates(
         ["algo", "env", "seed"], keep="last"
     )
+    published = paper_scores()
     figure = Figure(figsize=(9, 5.6), layout="constrained")
     grid = figure.subplots(3, 3, sharex=True, sharey=True)
     for dataset, axes in zip(DATASETS, grid.flat, strict=True):
-        axes.axhline(
-            paper_scores()[dataset], color="#777777", ls="--", lw=1, label="DRB-TDC's published score"
-        )
+        axes.axhline(published[dataset], color="#777777", ls="--", lw=1, label="DRB-TDC's published score")
         for run in lines[lines["env"] == dataset].itertuples():
             label = f"{NAMES[run.algo]}, after {run.offline_steps:,} updates"
             label += " (selected policy)" * (run.algo == "drb_tdc_plus")
