@@ -98,6 +98,8 @@ def test_a_sweep_s_time_left_weighs_each_phase_by_its_rate_and_ignores_the_wait_
     meter.look(now=1000)
     assert meter.line(now=1000) == "Sweep: 1 of 4 runs finished, 0 training."
     with RunFolder(first) as one, RunFolder(second) as other:
+        write(one, "running", "offline", 500, rate=100)
+        meter.look(now=1005)
         write(one, "running", "online", 300, rate=10)
         write(other, "running", "offline", 500, rate=100)
         meter.look(now=1030)
@@ -106,7 +108,20 @@ def test_a_sweep_s_time_left_weighs_each_phase_by_its_rate_and_ignores_the_wait_
         write(one, "finished", "online", 600, 10, 50)
         write(other, "failed")
     meter.look(now=1060)
-    assert meter.line(now=1060) == "Sweep: 2 of 4 runs finished, 1 failed, 0 training. About 30s left."
+    # The failed run's other steps were never taken: 75 s of work took 60 s, so the last run's 70 s take 56 s.
+    assert meter.line(now=1060) == "Sweep: 2 of 4 runs finished, 1 failed, 0 training. About 56s left."
+
+
+def test_a_cached_pretraining_is_neither_work_done_nor_expected_of_the_waiting_runs():
+    runs = seeds()[:2]
+    meter = Meter(runs, finished=0, now=0)
+    with RunFolder(runs[0]) as folder:
+        write(folder, "running", "offline", 1000, rate=5)
+        meter.look(now=2)
+        assert meter.line(now=2) == "Sweep: 0 of 2 runs finished, 1 training."
+        write(folder, "running", "online", 400, rate=10)
+        meter.look(now=42)
+        assert meter.line(now=42) == "Sweep: 0 of 2 runs finished, 1 training. About 80s left."
 
 
 def test_a_line_is_printed_when_a_run_ends(monkeypatch):

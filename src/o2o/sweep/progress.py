@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from statistics import harmonic_mean
+from statistics import fmean, harmonic_mean
 
 from o2o.config import RunSettings
 from o2o.runs.folder import folder_of
@@ -14,6 +14,12 @@ from o2o.system.console import say
 
 LOOK_EVERY = 2.0  # seconds
 SAY_EVERY = 60.0  # while no run ends
+
+
+def _steps_left(run: RunSettings, at: Progress) -> Counter[str]:
+    if at.phase == "online":
+        return Counter(online=run.online.steps - at.step)
+    return Counter(offline=run.offline.steps - at.step, online=run.online.steps)
 
 
 class Meter:
@@ -27,12 +33,19 @@ class Meter:
         self.latest = dict(self.before)
         self.ended: Counter[str] = Counter(finished=finished)
         self.rates: dict[str, float] = {}
-        self.steps = self.steps_left()
+        self.taken: Counter[str] = Counter()
+        self.pretrains: list[bool] = []  # for each run that has begun; False if the cache spared it that
         self.began = now
 
     def look(self, now: float) -> None:
-        for folder in list(self.runs):
-            progress = self.latest[folder] = read_progress(folder)
+        for folder, run in list(self.runs.items()):
+            earlier, progress = self.latest[folder], read_progress(folder)
+            self.latest[folder] = progress
+            taken = _steps_left(run, earlier) - _steps_left(run, progress)
+            if earlier.phase is None and taken["offline"]:
+                self.pretrains.append(taken["offline"] < run.offline.steps)  # cached rows come all at once
+                taken["offline"] *= self.pretrains[-1]
+            self.taken += taken
             if progress.state == "finished" and progress != self.before[folder]:
                 self.ended["finished"] += 1
                 del self.runs[folder]
@@ -40,7 +53,7 @@ class Meter:
             if rates := [run.rate for run in self.running() if run.phase == phase and run.rate]:
                 self.rates[phase] = harmonic_mean(rates)
         self.ended["failed"] = len(self.runs) - len(list(self.pending()))
-        if self.steps_left() == self.steps:  # waiting in a queue says nothing about the pace
+        if not self.taken:  # waiting in a queue says nothing about the pace
             self.began = now
 
     def running(self) -> list[Progress]:
@@ -52,24 +65,21 @@ class Meter:
             if progress.state != "failed" or progress == self.before[folder]:
                 yield run, progress
 
-    def steps_left(self) -> dict[str, int]:
-        offline = online = 0
-        for run, at in self.pending():
-            offline += 0 if at.phase == "online" else run.offline.steps - at.step
-            online += run.online.steps - (at.step if at.phase == "online" else 0)
-        return {"offline": offline, "online": online}
+    def seconds(self, steps: Counter[str], offline_share: float = 1.0) -> float:
+        known = min(self.rates.values(), default=1.0)  # stands in for a phase that no run has reached
+        offline, online = (steps[phase] / self.rates.get(phase, known) for phase in ("offline", "online"))
+        return offline_share * offline + online
 
     def line(self, now: float) -> str:
-        known = min(self.rates.values(), default=1.0)  # stands in for a phase that no run has reached
-        left, at_first = (
-            sum(count / self.rates.get(phase, known) for phase, count in steps.items())
-            for steps in (self.steps_left(), self.steps)
+        uncached = fmean(self.pretrains or [True])  # is expected of the runs that have not begun too
+        left = sum(
+            self.seconds(_steps_left(run, at), 1.0 if at.phase else uncached) for run, at in self.pending()
         )
         failed = f", {self.ended['failed']} failed" if self.ended["failed"] else ""
         text = f"Sweep: {self.ended['finished']} of {self.total} runs finished{failed}"
         text += f", {len(self.running())} training."
-        if 0 < left < at_first:
-            text += f" About {duration((now - self.began) * left / (at_first - left))} left."
+        if left and self.taken:
+            text += f" About {duration((now - self.began) * left / self.seconds(self.taken))} left."
         return text
 
 
