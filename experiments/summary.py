@@ -38,6 +38,8 @@ def measured(*folders: str) -> pd.DataFrame:
     metrics = results.metrics.set_index("step")
     rows = []
     for run in results.runs.to_dict("records"):
+        if run["status"] != "finished":
+            raise SystemExit(f"{run['run']} is {run['status']}. These tables are of finished runs only.")
         own = metrics[metrics["run"] == run["run"]]
         offline, online = (
             own[own["phase"] == phase].reindex(columns=LOGGED) for phase in ("offline", "online")
@@ -173,8 +175,9 @@ def lost_policy() -> str:
 
 
 def slices() -> str:
-    runs = measured("plus_slices").set_index("env").rename_axis("Dataset")
-    return section("Real slices", runs[["Pretrained", "Dip", "Final"]], provenance(runs))
+    runs = measured("plus_slices")
+    table = runs.groupby("env")[["Pretrained", "Dip", "Final"]].mean().rename_axis("Dataset")
+    return section("Real slices", table, provenance(runs))
 
 
 def curves(out: Path) -> str:
