@@ -124,6 +124,15 @@ def test_a_cached_pretraining_is_neither_work_done_nor_expected_of_the_waiting_r
         assert meter.line(now=42) == "Sweep: 0 of 2 runs finished, 1 training. About 80s left."
 
 
+def test_offline_runs_that_end_between_two_looks_set_the_pace():
+    runs = seeds("online.steps=0")
+    meter = Meter(runs, finished=0, now=0)
+    with RunFolder(runs[0]) as folder:
+        write(folder, "finished", "offline", 1000, 500, 50)
+    meter.look(now=2)
+    assert meter.line(now=2) == "Sweep: 1 of 4 runs finished, 0 training. About 6s left."
+
+
 def test_a_line_is_printed_when_a_run_ends(monkeypatch):
     said = SimpleQueue()
     monkeypatch.setattr(progress, "LOOK_EVERY", 0.01)

@@ -43,7 +43,8 @@ class Meter:
             self.latest[folder] = progress
             taken = _steps_left(run, earlier) - _steps_left(run, progress)
             if earlier.phase is None and taken["offline"]:
-                self.pretrains.append(taken["offline"] < run.offline.steps)  # cached rows come all at once
+                # Cached rows come all at once. So do a very short run's, which may be all the work there is.
+                self.pretrains.append(taken["offline"] < run.offline.steps or not run.online.steps)
                 taken["offline"] *= self.pretrains[-1]
             self.taken += taken
             if progress.state == "finished" and progress != self.before[folder]:
