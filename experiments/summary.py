@@ -135,7 +135,7 @@ def variants(title: str, folder: str) -> str:
             runs.loc[row, "Change"] = f"{key.rpartition('.')[2]}={runs.loc[row, key]}".lower()
     runs = runs.sort_values(["Dataset", "Change"], key=lambda column: column.replace("none", ""))
     table = runs.set_index(["Dataset", "Change"])[["Final", "Last ten", "Peak", "Dip", "Collapses"]]
-    return section(title, table, provenance(runs))
+    return section(title, table, provenance(runs), "Each evaluation during a collapse counts as one.")
 
 
 def medium_datasets() -> str:
