@@ -3,6 +3,11 @@
 from signal import Signals
 
 
+def summary_of(error: BaseException) -> str:
+    """A library's error in one line."""
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+
+
 class O2OError(Exception):
     """Something the user can fix. The text names the cause and, where there is one, the remedy."""
 

@@ -23,7 +23,6 @@ MOVED = {
     "o2o.storage": "o2o.system.files",
     "o2o.summary": "o2o.runs.summary",
     "o2o.sweep.crew": "o2o.sweep.processes",
-    "o2o.tape": "o2o.engine.tape",
     "o2o.trainer": "o2o.training.trainer",
     "o2o.training.acting": "o2o.policies.acting",
     "o2o.training.signals": "o2o.system.deferred_stop",

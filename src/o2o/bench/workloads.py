@@ -47,13 +47,14 @@ def workload(
     device: str = "cpu",
     tf32: bool = False,
     precision: Precision = "float32",
+    compile: bool = True,
 ) -> Run:
     """`name` is o2o, plain or bound. One update of o2o is one for each of its `members`."""
     if algo not in PLAIN:
         raise O2OError(f"The benchmark has {' and '.join(PLAIN)}, not {algo}.")
     engine = Engine(device, capture=True)
     if name == "o2o":
-        updates = _ours(algo, members, engine)
+        updates = _ours(algo, members, engine, compile)
     else:
         updates = {"plain": _plain, "bound": _bound}[name](algo, engine.device)
 
@@ -73,7 +74,7 @@ def _rows() -> Transitions:
     return Transitions(obs[:-1], actions, rng.random(ROWS, np.float32), obs[1:], rng.random(ROWS) < 0.01)
 
 
-def _ours(algo: str, members: int, engine: Engine) -> Run:
+def _ours(algo: str, members: int, engine: Engine, compile: bool) -> Run:
     (run,) = compose.members(compose.compose([f"algo={algo}"]))
     assert run.algo.offline is not None
     keys = [(seed, "bench") for seed in range(members)]
@@ -82,7 +83,9 @@ def _ours(algo: str, members: int, engine: Engine) -> Run:
     datasets = Datasets([(_rows(), Spaces(OBS, -bound, bound))], engine.device)
     scalings = [fit_scaling(run.algo, OBS, None)] * members
     replay = Replay(datasets, [0] * members, scalings, ACT, 0, engine.device)
-    return Learner(agent, None, replay, engine, keys=keys, phase="offline", batch_size=BATCH).update
+    return Learner(
+        agent, None, replay, engine, keys=keys, phase="offline", batch_size=BATCH, compile=compile
+    ).update
 
 
 def _plain(algo: str, device: torch.device) -> Run:

@@ -1,6 +1,7 @@
-"""Devices, captured updates, CPU matrix products and random streams."""
+"""Devices, compiling, CUDA graphs and random streams."""
 
-from o2o.engine.capture import Work
-from o2o.engine.device import Engine, gpu_count
+from o2o.engine.device import Engine
+from o2o.engine.gpus import gpu_count
+from o2o.engine.program import Program
 
-__all__ = ["Engine", "Work", "gpu_count"]
+__all__ = ["Engine", "Program", "gpu_count"]

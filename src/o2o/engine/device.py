@@ -1,8 +1,10 @@
-"""Where and how a step of training runs: eagerly, or as the replay of a CUDA graph or a CPU tape."""
+"""The device that trains, and torch's global settings while it does."""
 
 import ctypes
+import gc
 import platform
 import re
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
@@ -12,22 +14,21 @@ import numpy as np
 import torch
 
 from o2o.config import Precision
-from o2o.engine import cpu_matmul
-from o2o.engine.capture import Graphed, Taped, Work
+from o2o.engine import cpu_matmul, cuda_graphs, gpus
+from o2o.engine.gpus import gpu_count
 from o2o.errors import O2OError
 from o2o.nn.precision import allowing_tf32, cpu_has_bfloat16, updating_in
 from o2o.system.console import warn_once
 
 
-def gpu_count() -> int:
-    """The GPUs that can be used. `device_count` alone also counts those behind too old a driver."""
-    return torch.cuda.device_count() if torch.cuda.is_available() else 0
-
-
 class Engine:
+    """With `capture`, a `Program` may be compiled or put in a CUDA graph. Without, it is plain Python."""
+
     def __init__(self, device: str = "cpu", capture: bool = False) -> None:
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
             raise O2OError(f"device={device} should be auto, cpu, cuda or cuda:N.")
+        if device != "cpu":
+            gpus.check_driver()
         if device == "auto":
             device = "cuda" if gpu_count() else "cpu"
         if device != "cpu" and int(device.partition(":")[2] or 0) >= gpu_count():
@@ -35,18 +36,18 @@ class Engine:
         self.device = torch.device(device)
         self.on_gpu = self.device.type == "cuda"
         self.capture = capture
-        self.joins_updates = self.on_gpu  # on a CPU there is no launch to save, and a recording holds memory
-        self._scratch: dict[int, list[torch.UntypedStorage]] = {}
+        self._graphs: Callable[[], cuda_graphs.Graphs | None] = lambda: None
         self.precision: Precision = "float32"
 
     def describe(self) -> str:
         return torch.cuda.get_device_name(self.device) if self.on_gpu else "cpu"
 
-    def repeatable(self, work: Work) -> Work:
-        """A call that has the effect of `work`. Once captured, it runs only the kernels of `work`."""
-        if not self.capture:
-            return work
-        return Graphed(work) if self.on_gpu else Taped(work, self._scratch)
+    def graphs(self) -> cuda_graphs.Graphs:
+        """The CUDA graphs of the programs that are still in use. Those of an earlier phase are freed."""
+        gc.collect()
+        graphs = self._graphs() or cuda_graphs.Graphs()
+        self._graphs = weakref.ref(graphs)
+        return graphs
 
     @contextmanager
     def updating(self, batch_size: int) -> Iterator[None]:
@@ -81,6 +82,9 @@ class Engine:
             warn_once(
                 "This processor has no bfloat16 instructions, so precision=bf16 is slower than float32."
             )
+        if self.on_gpu:
+            gpus.check_card(self.device)
+            cuda_graphs.check_unspoilt(self.device)
         self.precision, threads_before = precision, torch.get_num_threads()
         torch.set_num_threads(threads)
         _flush_denormals(True)  # Adam's moments of dead units decay into denormals, which are slow
@@ -98,18 +102,35 @@ class Engine:
             _flush_denormals(False)
 
 
+def upload(into: torch.Tensor, values: torch.Tensor) -> None:
+    """Queue a copy from the host. From memory that is not pinned, the host might wait for the GPU."""
+    into.copy_(values.pin_memory() if into.is_cuda and values.is_cpu else values, non_blocking=True)
+
+
 @contextmanager
 def _full_precision() -> Iterator[None]:
     """Torch has a flag for each device and an older one for both, and reading that raises if they differ."""
     gpu, cpu = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     before = gpu.fp32_precision, cpu.fp32_precision
     gpu.allow_tf32, cpu.fp32_precision = False, "ieee"
+    # By default cuDNN takes TF32 for a user's convolutions, and bfloat16 products round their partial sums.
+    layers = torch.backends.cudnn.conv, torch.backends.cudnn.rnn  # type: ignore[attr-defined]
+    of_layers = [each.fp32_precision for each in layers]
+    partial_sums, gpu.allow_bf16_reduced_precision_reduction = (
+        gpu.allow_bf16_reduced_precision_reduction,
+        False,
+    )
+    torch.backends.cudnn.allow_tf32 = False
     try:
         yield
     finally:
         lowered = "medium" if before[1] == "bf16" else "high"
         torch.set_float32_matmul_precision(lowered if before[0] == "tf32" else "highest")
         gpu.fp32_precision, cpu.fp32_precision = before
+        gpu.allow_bf16_reduced_precision_reduction = partial_sums
+        torch.backends.cudnn.allow_tf32 = "tf32" in of_layers
+        for each, precision in zip(layers, of_layers, strict=True):
+            each.fp32_precision = precision
 
 
 def _without_triton() -> AbstractContextManager[Any]:

@@ -6,7 +6,7 @@ import torch
 
 
 def release() -> None:
-    """Free the tensors of groups that have ended. Their graphs and tapes hold them in reference cycles."""
+    """Free the tensors of groups that have ended. Their programs hold them in reference cycles."""
     gc.collect()
     torch.cuda.empty_cache()
 

@@ -51,6 +51,6 @@ class Stream:
             fill = {"normal": draws.normal_, "uniform": draws.uniform_, "integer": draws.random_}[self.kind]
             fill(generator=self.generator)
 
-    def at(self, slots: Tensor) -> Tensor:
-        """The `[L, M, *shape]` draws of L steps. `slots` are those steps modulo BLOCK."""
-        return self.draws.transpose(0, 1).index_select(0, slots)
+    def at(self, slot: Tensor) -> Tensor:
+        """The `[M, *shape]` draws of one step. The 0-d `slot` is that step modulo BLOCK."""
+        return self.draws.index_select(1, slot[None]).squeeze(1)

@@ -62,11 +62,6 @@ class Layout:
         each = 4 if self.layer_norm else 2
         return [views[start : start + each] for start in range(0, len(views), each)]
 
-    def first_layer(self, flat: Tensor) -> Tensor:
-        """The first weight with its bias as a last row, which is how the two are stored."""
-        n_in, n_out = self.sizes[:2]
-        return flat[:, : (n_in + 1) * n_out].view(-1, n_in + 1, n_out)
-
 
 def join(inputs: Sequence[Tensor], networks: int) -> Tensor:
     """`[M, B, ·]` inputs side by side, once for each network of a member's ensemble: `[N, B, in]`."""

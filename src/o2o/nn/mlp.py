@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from o2o.errors import O2OError
-from o2o.nn import backprop, layers
+from o2o.nn import layers
 from o2o.nn.layers import Activation, Norm
 from o2o.nn.precision import update_precision
 
@@ -87,12 +87,7 @@ class MLP(nn.Module):
         """Several inputs are put side by side. `weights` stands in for `self.weights`, or part of it."""
         inputs = [x] if isinstance(x, Tensor) else x
         weights = self.weights if weights is None else weights
-        flat, precision = weights.flatten(0, 1), update_precision.get()
-        # Acting takes the general path, so that a policy acts alike in training, once saved and as an export.
-        if (precision or torch.is_grad_enabled()) and backprop.applies_to(self.layout):
-            y = backprop.Backprop.apply(self.layout, precision, flat, *inputs)
-        else:
-            y = layers.forward(inputs, flat, self.layout, precision)
+        y = layers.forward(inputs, weights.flatten(0, 1), self.layout, update_precision.get())
         return y.view(*weights.shape[:2], *y.shape[1:])
 
 

@@ -7,11 +7,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from o2o.nn.layers import padded
-
 Network = TypeVar("Network", bound=nn.Module)
-
-_TENSORS_IN_A_LAUNCH = 36  # what one launch of CUDA's fused Adam takes
 
 
 class Adam(nn.Module):
@@ -63,50 +59,21 @@ class Adam(nn.Module):
             lr = self.lr if lr_scale is None else self.lr * lr_scale
             if self.max_grad_norm is not None:
                 gradients = _clipped(gradients, self.max_grad_norm)
-            groups: list[tuple[Tensor, ...]] = []
+            first, second = self.betas
+            self.count += 1
+            # Both bias corrections go into the step size and ε. Stacking the two makes compiled code compute
+            # them once, and not again for every weight.
+            correction = (1 - second**self.count).sqrt()
+            size, epsilon = torch.stack([lr * correction / (1 - first**self.count), 1e-8 * correction])
             for i, (weights, gradient) in enumerate(zip(self.weights, gradients, strict=True)):
                 if self.weight_decay and self.decoupled_weight_decay:
                     weights.mul_(1 - lr * self.weight_decay)
                 elif self.weight_decay:
                     gradient = gradient.add(weights, alpha=self.weight_decay)
-                moments = self.get_buffer(f"mean{i}"), self.get_buffer(f"square{i}")
-                groups.append((weights, gradient.contiguous(), *moments))
-            self.count += 1
-            # torch.optim.Adam costs seconds of imports, and the kernel behind its fused=True is private.
-            (self._fused if hasattr(torch, "_fused_adam_") else self._unfused)(groups, lr)
-
-    def _fused(self, groups: list[tuple[Tensor, ...]], lr: float | Tensor) -> None:
-        pieces = _spread(groups) if self.count.is_cuda else groups
-        weights, gradients, means, squares = map(list, zip(*pieces, strict=True))
-        torch._fused_adam_(
-            *(weights, gradients, means, squares, [], [self.count] * len(weights)),
-            lr=lr,
-            beta1=self.betas[0],
-            beta2=self.betas[1],
-            weight_decay=0.0,
-            eps=1e-8,
-            amsgrad=False,
-            maximize=False,
-        )
-
-    def _unfused(self, groups: list[tuple[Tensor, ...]], lr: float | Tensor) -> None:
-        first, second = self.betas
-        for weights, gradient, mean, square in groups:
-            mean.lerp_(gradient, 1 - first)
-            square.lerp_(gradient.square(), 1 - second)
-            spread = (square / (1 - second**self.count)).sqrt() + 1e-8
-            weights.sub_(lr / (1 - first**self.count) * mean / spread)
-
-
-def _spread(groups: list[tuple[Tensor, ...]]) -> list[tuple[Tensor, ...]]:
-    """CUDA's kernel gives one block of threads to each tensor, or to each 65,536 numbers of a larger one.
-
-    So a small group's flat tensor would leave most of a GPU idle. Its pieces get a block each.
-    """
-    size = padded(
-        -(-sum(group[0].numel() for group in groups) // max(1, _TENSORS_IN_A_LAUNCH + 1 - len(groups)))
-    )
-    return [piece for group in groups for piece in zip(*(t.view(-1).split(size) for t in group), strict=True)]
+                mean, square = self.get_buffer(f"mean{i}"), self.get_buffer(f"square{i}")
+                mean.lerp_(gradient, 1 - first)
+                square.mul_(second).addcmul_(gradient, gradient, value=1 - second)
+                weights.addcdiv_(size * mean, square.sqrt().add_(epsilon), value=-1)
 
 
 def _clipped(gradients: list[Tensor], limit: float) -> list[Tensor]:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -22,24 +22,6 @@ Spread = Literal["network", "rescaled", "free"]
 def _log_normal(z: Tensor, log_std: Tensor) -> Tensor:
     """The log-density, for each dimension, of a point `z` standard deviations from the mean."""
     return -0.5 * z.square() - log_std - 0.5 * math.log(2 * math.pi)
-
-
-class _LogDensity(torch.autograd.Function):
-    """`_log_normal`, summed over the action. Its gradients take a third of the kernels that autograd's do."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, mean: Tensor, log_std: Tensor) -> Tensor:
-        ctx.save_for_backward(x, mean, log_std)
-        z = (x - mean) / log_std.exp()
-        return -0.5 * math.log(2 * math.pi) * z.shape[-1] - log_std.addcmul(z, z, value=0.5).sum(-1)
-
-    @staticmethod
-    def backward(ctx: Any, d: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
-        x, mean, log_std = ctx.saved_tensors
-        z = (x - mean) / log_std.exp()  # again, so that it can be differentiated; a capture computes it once
-        dz = d[..., None] * z
-        to_mean, to_log_std = dz / log_std.exp(), dz * z - d[..., None]
-        return -to_mean if ctx.needs_input_grad[0] else None, to_mean, to_log_std
 
 
 class Policy(nn.Module):
@@ -155,7 +137,8 @@ class GaussianPolicy(Policy):
 
     def log_prob(self, mean: Tensor, actions: Tensor) -> Tensor:
         """The `[M, B]` log-density of `actions`."""
-        return _LogDensity.apply(actions, mean, self.log_std())
+        log_std = self.log_std()
+        return _log_normal((actions - mean) / log_std.exp(), log_std).sum(-1)
 
 
 class SquashedGaussianPolicy(Policy):

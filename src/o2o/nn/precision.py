@@ -44,9 +44,8 @@ def cpu_has_bfloat16() -> bool:
     return any(has for name, has in torch.cpu.get_capabilities().items() if name.endswith("bf16"))
 
 
-def product(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
+def product(a: Tensor, b: Tensor) -> Tensor:
     """`torch.bmm`. A CPU without bfloat16 instructions gets their result several times sooner in float32."""
     if a.dtype == torch.bfloat16 and a.is_cpu and not cpu_has_bfloat16():
-        exact = torch.bmm(a.float(), b.float())
-        return exact.to(a.dtype) if out is None else out.copy_(exact)
-    return torch.bmm(a, b) if out is None else torch.bmm(a, b, out=out)
+        return torch.bmm(a.float(), b.float()).to(a.dtype)
+    return torch.bmm(a, b)

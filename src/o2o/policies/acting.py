@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from o2o.agents.base import Agent
-from o2o.engine import Engine
+from o2o.engine import Engine, Program
+from o2o.engine.device import upload
 from o2o.replay.scaling import Scaling
 
 
@@ -25,7 +26,8 @@ class BatchedPolicy:
             torch.zeros(len(scalings), slots, width, device=engine.device)
             for width in (self.mean.shape[2], agent.act_noise_dim, agent.act_dim)
         )
-        self._act = engine.repeatable(self._work)
+        # It is never compiled, so that a policy acts alike in training, once saved and as an export.
+        self.program = Program(engine, f"{type(agent).__name__}.act", [self._work], [agent])
 
     def _work(self) -> None:
         with torch.no_grad(), not_training(self.agent):
@@ -34,10 +36,12 @@ class BatchedPolicy:
     def start(self, obs: np.ndarray, noise: Tensor | None = None) -> Callable[[], np.ndarray]:
         """Queue the work for `[M·slots, obs_dim]` raw states. Calling the result waits for their actions."""
         scaled = (obs.reshape(self.obs.shape) - self.mean) / self.std
-        self.obs.copy_(torch.from_numpy(scaled), non_blocking=True)
+        upload(self.obs, torch.from_numpy(scaled))
         if noise is not None:
-            self.noise.copy_(noise, non_blocking=True)
-        self._act()
+            upload(self.noise, noise)
+        if not self.program.prepared:
+            self.program.prepare()
+        self.program.run()
         return self.engine.download(self.actions.flatten(0, 1))
 
 

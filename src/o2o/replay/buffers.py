@@ -9,6 +9,8 @@ from torch import Tensor
 
 from o2o.data.episodes import jumps
 from o2o.data.transitions import Transitions
+from o2o.engine.device import upload
+from o2o.engine.tracing import needs_python
 from o2o.envs.spaces import Spaces
 from o2o.replay.batch import Batch, PathBatch
 from o2o.replay.extras import BatchRequest, OnlineExtras
@@ -89,7 +91,7 @@ class Replay:
         self.capacity, self.most_rows = capacity, max(sizes) + capacity
         self.ring = torch.zeros(members, capacity, sum(self._widths.values()), device=device)
         self.ring_starts = torch.arange(members, device=device)[:, None] * capacity
-        self.added = 0
+        self._added = 0
         self.online_size = torch.zeros((), dtype=torch.int64, device=device)
 
         self._raw_shifts = [s.reward_shift / s.reward_scale for s in scalings]  # in the task's units
@@ -126,10 +128,18 @@ class Replay:
         _, actions, rewards, _, terminals = rows.split([self.obs_dim, self.act_dim, 1, self.obs_dim, 1], 1)
         return [actions.cpu().numpy(), rewards[:, 0].cpu().numpy() + shift, terminals[:, 0].cpu().numpy()]
 
+    @property
+    def added(self) -> int:
+        """The online rows that each member has stored so far, overwritten ones included."""
+        needs_python(
+            "it reads replay.added or replay.newest_rows(), which Python counts; use replay.online_size"
+        )
+        return self._added
+
     def add(self, rows: np.ndarray) -> None:
         """Store one of `as_rows`' rows for each member, over the oldest once the ring is full."""
         slot = self.added % self.capacity
-        self.ring[:, slot].copy_(torch.from_numpy(rows), non_blocking=True)
+        upload(self.ring[:, slot], torch.from_numpy(rows))
         if self._extras:
             self._extras.add(slot, self.ring[:, slot, self.obs_dim : self.obs_dim + self.act_dim])
         self._count(self.added + 1)
@@ -156,12 +166,23 @@ class Replay:
         self._count(added)
 
     def _count(self, added: int) -> None:
-        self.added = added
+        self._added = added
         self.online_size.fill_(min(added, self.capacity))
 
     def sample(self, offline: Tensor, draws: Tensor, step: Tensor) -> Batch:
         """Dataset rows where the `[M, B]` mask `offline` is set, else online ones; at `draws` modulo size."""
-        return self.sample_several(offline[None], draws[None], step[None])[0]
+        n = self.request.path_length
+        if not self._tables or not self.capacity:
+            offline = torch.full_like(offline, bool(self._tables))
+        else:
+            offline = offline | (self.online_size == 0)
+        if n == 1:
+            return self._batch(self._gather(offline, draws), offline, step)
+        draws = draws[..., None] + torch.arange(n, device=draws.device)
+        along = offline[..., None].expand_as(draws)
+        paths = self._gather(along.flatten(1), draws.flatten(1)).unflatten(1, (-1, n))
+        first = self._batch(paths[:, :, 0], offline, step)
+        return PathBatch(**vars(first), paths=self._batch(paths, along, step))
 
     def take(self, rows: Tensor, step: Tensor, weights: Tensor | None = None) -> Batch:
         """The rows with these `[M, B]` numbers, and the weights that their losses should get."""
@@ -170,24 +191,8 @@ class Replay:
         given = {"rows": rows} | ({} if weights is None else {"weights": weights})
         return replace(batch, extras={**batch.extras, **given})
 
-    def sample_several(self, offline: Tensor, draws: Tensor, steps: Tensor) -> list[Batch]:
-        """`sample` for each entry of the first axis, with the kernels of one."""
-        n = self.request.path_length
-        if not self._tables or not self.capacity:
-            offline = torch.full_like(offline, bool(self._tables))
-        else:
-            offline = offline | (self.online_size == 0)
-        if n == 1:
-            return list(map(self._batch, self._gather(offline, draws), offline, steps))
-        draws = draws[..., None] + torch.arange(n, device=draws.device)
-        along = offline[..., None].expand_as(draws)
-        paths = self._gather(along.flatten(2), draws.flatten(2)).unflatten(2, (-1, n))
-        firsts = map(self._batch, paths[:, :, :, 0], offline, steps)
-        wholes = map(self._batch, paths, along, steps)
-        return [PathBatch(**vars(first), paths=whole) for first, whole in zip(firsts, wholes, strict=True)]
-
     def _gather(self, offline: Tensor, draws: Tensor) -> Tensor:
-        """`[L, M, K]` draws to scaled `[L, M, K, width]` rows."""
+        """`[M, K]` draws to scaled `[M, K, width]` rows."""
 
         def read(tables: Sequence[Tensor], index: Tensor) -> Tensor:
             parts = [table.flatten(0, -2).index_select(0, index.flatten()) for table in tables]

@@ -64,6 +64,7 @@ class Rig:
         engine: Engine | None = None,
         done: int = 0,
         poisoned: Sequence[int] = (),
+        compile: bool = False,
     ) -> None:
         self.engine = engine = engine or Engine()
         self.seeds, self.data, self.poisoned, self.online = seeds, data, poisoned, phase == "online"
@@ -98,10 +99,11 @@ class Rig:
             batch_size=data.batch_size,
             updates_per_step=run.algo.updates_per_step if self.online else 1,
             done=done,
+            compile=compile,
         )
         while self.online and self.replay.added < ROWS // 4:
             self._add_row()
-        self._policies = [
+        self.policies = [
             BatchedPolicy(self.agent, scalings, engine, SLOTS, explore) for explore in (False, True)
         ]
 
@@ -133,7 +135,7 @@ class Rig:
 
     def act(self, explore: bool, noise_seed: int = 0) -> Tensor:
         obs, noise = self.inputs(noise_seed)
-        actions = self._policies[explore].start(obs.reshape(-1, self.data.obs_dim), noise)()
+        actions = self.policies[explore].start(obs.reshape(-1, self.data.obs_dim), noise)()
         return torch.from_numpy(actions).view(len(self.seeds), SLOTS, -1)
 
     def outcome(self) -> dict[str, Tensor]:

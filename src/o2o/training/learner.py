@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from o2o.agents.base import Agent, Metrics, Noise
-from o2o.engine import Engine, Work
+from o2o.agents.base import Agent, Metrics
+from o2o.engine import Engine, Program
 from o2o.engine.random_streams import BLOCK, Key, Stream
 from o2o.errors import O2OError
 from o2o.replay.batch import Batch
@@ -18,7 +18,7 @@ from o2o.replay.buffers import Replay
 from o2o.replay.samplers import NO_ERRORS, Sampler
 from o2o.training.timers import Timers
 
-CHUNK = 10  # updates in one graph; it divides BLOCK, so no graph reads past a block of draws
+CHUNK = 10  # updates in one CUDA graph; it divides BLOCK, so no graph reads past a block of draws
 
 
 class Learner:
@@ -37,6 +37,7 @@ class Learner:
         updates_per_step: int = 1,
         done: int = 0,
         timers: Timers | None = None,
+        compile: bool = False,
     ) -> None:
         self.agent, self.sampler, self.replay, self.engine = agent, sampler, replay, engine
         self.batch_size, self.updates_per_step = batch_size, updates_per_step
@@ -52,25 +53,43 @@ class Learner:
         self._streams = [self._rows, *self._noise.values(), *([self._coins] if sampler else [])]
         self._members = len(keys)
 
-        self._work: dict[tuple[int, int], Work] = {}
+        self._compile = compile
+        self.program = Program(
+            engine,
+            f"The {phase} update of {type(agent).__name__}",
+            [partial(self._update, tick) for tick in range(agent.period)],
+            owners=[agent, sampler],
+            further=lambda: [self._done, *(sums for _, sums in self._sums.values())],
+            ignoring=[replay],
+        )
         self._sums: dict[int, tuple[list[str], Tensor]] = {}  # for each tick, names and `[names, M]` sums
         self._counts: Counter[int] = Counter()
 
+    def prepare(self) -> None:
+        """Compile the update, and get it ready to be captured. Nothing is learnt meanwhile."""
+        self.timers.switch("compiling")
+        self._seek()
+        with self.engine.updating(self.batch_size):
+            self.program.prepare(self._compile)
+        self.clear_metrics()
+
     def update(self, count: int) -> None:
+        if count and not self.program.prepared:
+            self.prepare()
         period, end = self.agent.period, self.done + count
         while self.done < end:
             self.timers.switch("sampling")
-            for stream in self._streams:
-                stream.seek(self.done)
-            tick, chunk = self.done % period, CHUNK if self.engine.joins_updates else 1
-            length = min(end - self.done, chunk - self.done % chunk)
-            if (tick, length) not in self._work:
-                self._work[tick, length] = self.engine.repeatable(partial(self._updates, tick, length))
+            self._seek()
+            tick, length = self.done % period, min(end - self.done, CHUNK - self.done % CHUNK)
             self.timers.switch("update")
             with self.engine.updating(self.batch_size):
-                self._work[tick, length]()
+                self.program.run(tick, length)
             self._counts.update((tick + i) % period for i in range(length))
             self.done += length
+
+    def _seek(self) -> None:
+        for stream in self._streams:
+            stream.seek(self.done)
 
     def store(self, rows: np.ndarray, done: np.ndarray, returns: np.ndarray) -> None:
         """Add one row for each member. Where `done`, it ends an episode that had these `returns`."""
@@ -84,26 +103,17 @@ class Learner:
                 heard = done, np.where(done, returns, 0).astype(np.float32)
                 self.agent.episode_ended(*(torch.tensor(each, device=self.engine.device) for each in heard))
 
-    def _updates(self, first_tick: int, length: int) -> None:
-        """What does not depend on an earlier update is done for all of them at once."""
-        numbers = (
-            self._done + torch.arange(length, device=self.engine.device) if length > 1 else self._done[None]
-        )
-        slots, steps = numbers % BLOCK, numbers // self.updates_per_step
-        draws, noise = self._rows.at(slots), {name: stream.at(slots) for name, stream in self._noise.items()}
+    def _sample(self, slot: Tensor) -> tuple[Batch, Metrics]:
+        draws, step = self._rows.at(slot), self._done // self.updates_per_step
         if self.sampler:
-            sample, coins = self.sampler.sample, self._coins.at(slots)
-            batches = (sample(draws[i], coins[i], self.replay, steps[i]) for i in range(length))
-        else:
-            unused_mask = torch.zeros_like(draws, dtype=torch.bool)
-            batches = ((batch, {}) for batch in self.replay.sample_several(unused_mask, draws, steps))
-        for i, (batch, metrics) in enumerate(batches):
-            tick = (first_tick + i) % self.agent.period
-            self._update(batch, {name: each[i] for name, each in noise.items()}, tick, metrics)
-        self._done += length
+            return self.sampler.sample(draws, self._coins.at(slot), self.replay, step)
+        unused_mask = torch.zeros_like(draws, dtype=torch.bool)
+        return self.replay.sample(unused_mask, draws, step), {}
 
-    def _update(self, batch: Batch, noise: Noise, tick: int, metrics: Metrics) -> None:
-        sampler = self.sampler
+    def _update(self, tick: int) -> None:
+        sampler, slot = self.sampler, self._done % BLOCK
+        batch, metrics = self._sample(slot)
+        noise = {name: stream.at(slot) for name, stream in self._noise.items()}
         if sampler and sampler.needs_errors:
             batch = replace(batch, errors=[])
         metrics = metrics | self.agent.update(batch, noise, tick)
@@ -116,6 +126,7 @@ class Learner:
                 sampler.observe(metrics)
                 metrics["offline_share"] = batch.offline.float().mean(1)
             self._accumulate(tick, metrics)
+        self._done += 1
 
     def _accumulate(self, tick: int, metrics: dict[str, Tensor]) -> None:
         if not metrics:

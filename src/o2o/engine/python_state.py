@@ -1,0 +1,178 @@
+"""The Python values that an agent's code can read. Compiled code and CUDA graphs would freeze them."""
+
+import inspect
+import pickle
+import random
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from io import IOBase
+from operator import is_
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+# Their objects are followed where they hold a user's values, but their code and globals are not.
+_LIBRARIES = {*sys.stdlib_module_names, "torch", "numpy", "scipy", "pydantic", "gymnasium", "o2o"}
+_CLOCKS = ("time", "datetime")
+_GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
+_ABSENT = object()
+
+
+class _Place:
+    """Named values, as they were when it was made. `put` sets one, or removes it if given `_ABSENT`."""
+
+    def __init__(
+        self, label: str, read: Callable[[], Mapping[Any, Any]], put: Callable[[Any, Any], object]
+    ) -> None:
+        self.label, self.read, self.put = label, read, put
+        self.before = dict(read())
+
+    def changes(self) -> list[Any]:
+        now, before = self.read(), self.before
+        if len(now) == len(before) and all(map(is_, now.values(), before.values())):
+            return []
+        keys = [key for key in {**before, **now} if not str(key).startswith("__")]  # Python's own caches
+        return [key for key in keys if not _same(before.get(key, _ABSENT), now.get(key, _ABSENT))]
+
+
+class PythonState:
+    """What is reachable from `roots`: attributes, containers, and the globals that a user's code names.
+
+    Attributes:
+        tensors: The tensors among it.
+        unwatchable: Why a change could go unseen, if it could.
+    """
+
+    def __init__(self, roots: Iterable[object], ignoring: Iterable[object] = ()) -> None:
+        self.tensors: list[Tensor] = []
+        self.unwatchable: str | None = None
+        self._places: list[_Place] = []
+        self._seen = {id(each): each for each in ignoring}
+        self._waiting = deque((type(root).__name__, root) for root in roots)
+        while self._waiting:
+            name, value = self._waiting.popleft()
+            if id(value) not in self._seen:
+                self._seen[id(value)] = value
+                self._visit(name, value)
+
+    def change(self) -> str | None:
+        """The name of a value that is no longer what it was."""
+        for place in self._places:
+            if keys := place.changes():
+                return place.label.replace("?", str(keys[0]))
+        return None
+
+    def restore(self) -> None:
+        for place in self._places:
+            for key in place.changes():
+                place.put(key, place.before.get(key, _ABSENT))
+
+    def _watch(self, label: str, read: Callable[[], Mapping[Any, Any]], put: Callable[..., object]) -> None:
+        self._places.append(place := _Place(label, read, put))
+        self._waiting += [(label.replace("?", str(key)), value) for key, value in place.before.items()]
+
+    def _visit(self, name: str, value: Any) -> None:
+        if isinstance(value, Tensor):
+            self.tensors.append(value)
+        elif isinstance(value, dict):
+            is_registry = name.endswith(("._parameters", "._buffers", "._modules"))  # of an `nn.Module`
+            label = f"{name.rpartition('.')[0]}.?" if is_registry else f"{name}[?]"
+            if value or "_hooks" not in name:  # each module has a dozen, which are empty
+                self._watch(label, lambda: value, partial(_put_item, value))
+        elif isinstance(value, list | set | deque):
+            self._watch(name, lambda: dict(enumerate(value)), partial(_refill, value, list(value)))
+        elif isinstance(value, tuple | frozenset):
+            self._waiting += [(name, each) for each in value]
+        elif isinstance(value, np.ndarray):
+            copy = value.copy()
+            self._watch(name, lambda: {0: value.tobytes()}, lambda *_: np.copyto(value, copy))
+        elif isinstance(value, _GENERATORS):
+            self._watch(name, lambda: {0: pickle.dumps(value)}, lambda *_: None)
+        elif isinstance(value, Iterator) and not isinstance(value, IOBase):
+            self.unwatchable = f"{name} is an iterator"
+        elif isinstance(value, CellType):
+            self._watch(name, partial(_cell, value), partial(_put_attribute, value))
+        elif isinstance(value, FunctionType):
+            self._visit_function(value)
+        elif isinstance(value, MethodType | partial | property | staticmethod | classmethod):
+            parts = ("__self__", "__func__", "func", "args", "keywords", "fget")
+            self._waiting += [(name, getattr(value, part, None)) for part in parts]
+        elif isinstance(value, type):
+            if _is_users(value.__module__):
+                self._watch(f"{value.__name__}.?", partial(vars, value), partial(_put_attribute, value))
+                self._waiting += [(name, base) for base in value.__bases__]
+        elif isinstance(value, nn.Module | SimpleNamespace) or _is_users(type(value).__module__):
+            self._waiting.append((name, type(value)))
+            if hasattr(value, "__dict__"):
+                self._watch(f"{name}.?", partial(vars, value), partial(_put_item, vars(value)))
+            elif slots := getattr(value, "__slots__", ()):
+                read = partial(_attributes, value, slots)
+                self._watch(f"{name}.?", read, partial(_put_attribute, value))
+
+    def _visit_function(self, function: FunctionType) -> None:
+        self._waiting.append((function.__name__, inspect.unwrap(function)))  # as under `torch.no_grad()`
+        if not _is_users(function.__globals__.get("__name__")):
+            return
+        defaults = function.__defaults__, *(function.__kwdefaults__ or {}).values()
+        self._waiting += [(f"a default of {function.__name__}", each) for each in defaults]
+        self._waiting += zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        self._watch(f"{function.__name__}.?", partial(vars, function), partial(_put_attribute, function))
+        names = _names_in(function.__code__)
+        namespaces = [function.__globals__]
+        for namespace in namespaces:  # it grows by the user's modules that are named, as in `schedule.step`
+            self._watch("?", partial(_items, namespace, names), partial(_put_item, namespace))
+            for value in _items(namespace, names).values():
+                is_module = isinstance(value, ModuleType)
+                module = value.__name__ if is_module else getattr(value, "__module__", None)
+                if module in _CLOCKS:
+                    self.unwatchable = f"{function.__qualname__} reads the clock"
+                elif is_module and _is_users(module) and not any(vars(value) is n for n in namespaces):
+                    namespaces.append(vars(value))
+
+
+def _is_users(module: str | None) -> bool:
+    return str(module).partition(".")[0] not in _LIBRARIES
+
+
+def _names_in(code: CodeType) -> list[str]:
+    inner = [name for each in code.co_consts if isinstance(each, CodeType) for name in _names_in(each)]
+    return [*code.co_names, *inner]
+
+
+def _same(a: Any, b: Any) -> bool:
+    return a is b or (type(a) is type(b) and isinstance(a, int | float | str | bytes) and a == b)
+
+
+def _items(mapping: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Any]:
+    return {key: mapping[key] for key in keys if key in mapping}
+
+
+def _attributes(owner: object, names: Iterable[str]) -> dict[str, Any]:
+    return {name: getattr(owner, name, _ABSENT) for name in names}
+
+
+def _cell(cell: CellType) -> dict[str, Any]:
+    return {} if cell == CellType() else {"cell_contents": cell.cell_contents}
+
+
+def _put_item(mapping: dict[Any, Any], key: Any, value: Any) -> None:
+    if value is _ABSENT:
+        del mapping[key]
+    else:
+        mapping[key] = value
+
+
+def _put_attribute(owner: object, name: str, value: Any) -> None:
+    if value is _ABSENT:
+        delattr(owner, name)
+    else:
+        setattr(owner, name, value)
+
+
+def _refill(container: Any, values: list[Any], *_: Any) -> None:
+    container.clear()
+    (container.update if isinstance(container, set) else container.extend)(values)
