@@ -1,69 +1,47 @@
-"""The engine's handling of torch's CUDA state, as far as it shows without a GPU."""
+"""Torch's global settings during a session, and uploads, as far as they show without a GPU."""
 
-import gc
 import sys
-import weakref
-from contextlib import contextmanager, nullcontext
-from unittest.mock import Mock
 
 import pytest
 import torch
 
-from o2o import O2OError
 from o2o.engine import Engine
+from o2o.engine.device import upload
+from o2o.testing import pretended_gpu
 
 
-@pytest.fixture
-def events(monkeypatch):
-    """One pretended GPU, which notes each capture and replay."""
-    noted = []
-
-    @contextmanager
-    def capture(graph, stream):
-        noted.append("begin")
-        yield
-        noted.append("end")
-
-    fakes = {
-        "is_available": lambda: True,
-        "device_count": lambda: 1,
-        "Stream": Mock,
-        "current_stream": Mock,
-        "stream": nullcontext,
-        "CUDAGraph": lambda: Mock(replay=lambda: noted.append("replay")),
-        "graph": capture,
-    }
-    for name, fake in fakes.items():
-        monkeypatch.setattr(torch.cuda, name, fake)
-    return noted
+def test_an_upload_is_pinned_so_the_host_neither_waits_nor_changes_it():
+    with pretended_gpu() as gpu:
+        into, values = torch.zeros(2, device="cuda"), torch.tensor([1.0, 2.0])
+        upload(into, values)
+        values.zero_()
+        assert [gpu.counts[name] for name in ("uploads", "pageable_uploads", "waits")] == [1, 0, 0]
+        assert into.tolist() == [1, 2]
 
 
-def test_work_is_run_three_times_then_captured_and_replayed(events):
-    call = Engine("cuda", capture=True).repeatable(lambda: events.append("work"))
-    for _ in range(5):
-        call()
-    assert events == ["work", "work", "work", "begin", "work", "end", "replay", "replay"]
+@pytest.mark.parametrize("precision", ["float32", "bf16"])
+@pytest.mark.parametrize("allowed", [False, True])
+def test_cudnns_tf32_and_rounded_partial_sums_are_off_in_a_session(precision, allowed):
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+
+    def flags():
+        layers = [each.fp32_precision == "tf32" for each in (cudnn.conv, cudnn.rnn)]
+        return [*layers, cudnn.allow_tf32, matmul.allow_bf16_reduced_precision_reduction]
+
+    with Engine().session(1), pretended_gpu():  # the outer session undoes this test's own changes
+        cudnn.allow_tf32 = matmul.allow_bf16_reduced_precision_reduction = allowed
+        with (engine := Engine("cuda")).session(1, precision), engine.updating(1):
+            assert flags() == [False] * 4
+        assert flags() == [allowed] * 4
 
 
-def test_dead_graphs_are_freed_before_a_capture_and_none_during_it(events):
-    engine, collecting = Engine("cuda", capture=True), []
-    call = engine.repeatable(lambda: collecting.append(gc.isenabled()))
-    call(), call(), call()
-    earlier = engine.repeatable(None)
-    earlier.work = earlier  # as a learner and its graphs hold each other
-    weakref.finalize(earlier, events.append, "freed")
-    gc.collect()  # it is now old, as after a phase
-    del earlier
-    call()
-    assert events == ["freed", "begin", "end", "replay"]
-    assert collecting == [True, True, True, False] and gc.isenabled()
-
-
-def test_a_gpu_behind_too_old_a_driver_is_not_used(events, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert not Engine("auto").on_gpu
-    with pytest.raises(O2OError, match="torch sees 0 GPUs"):
-        Engine("cuda", capture=True)
+def test_a_callers_choice_for_one_kind_of_cudnn_layer_is_given_back():
+    conv, rnn = torch.backends.cudnn.conv, torch.backends.cudnn.rnn
+    with Engine().session(1):
+        conv.fp32_precision, rnn.fp32_precision = "ieee", "tf32"
+        with Engine().session(1):
+            assert "tf32" not in (conv.fp32_precision, rnn.fp32_precision)
+        assert (conv.fp32_precision, rnn.fp32_precision) == ("ieee", "tf32")
 
 
 @pytest.mark.parametrize(("flag", "value"), [("fp32_precision", "tf32"), ("allow_tf32", True)])

@@ -3,16 +3,15 @@
 import copy
 import subprocess
 import sys
-import weakref
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from o2o.testing import pretended_gpu
-from tests.testing.test_gpu_refusals import adam, captured, ones
+from tests.testing.test_gpu_refusals import captured, ones
 
 CUDA = torch.device("cuda", 0)
 
@@ -24,11 +23,11 @@ def gpu():
 
 
 def test_torch_is_itself_again_afterwards():
-    before = torch.cuda.is_available, torch.cuda.Stream, torch.Generator
+    before = torch.cuda.is_available, torch.cuda.Stream, torch.Generator, torch.compile
     with pytest.raises(KeyError), pretended_gpu():
         x = ones()
         raise KeyError
-    assert (torch.cuda.is_available, torch.cuda.Stream, torch.Generator) == before
+    assert (torch.cuda.is_available, torch.cuda.Stream, torch.Generator, torch.compile) == before
     assert x.device.type == "cpu"
 
 
@@ -116,41 +115,58 @@ def test_a_replay_keeps_a_conjugate(gpu):
     assert out.item() == 1
 
 
-class Skips(TorchDispatchMode):
-    """Gives unwritten memory for a square, and a tensor from before the capture for a root."""
-
-    def __init__(self, root):
-        super().__init__()
-        self.root, self.made = root, weakref.WeakSet()
-
-    @classmethod
-    def _should_skip_dynamo(cls):
-        return False
-
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        if func is torch.ops.aten.sqrt.default:
-            return self.root.detach()
-        if func is torch.ops.aten.pow.Tensor_Scalar:
-            return args[0].new_empty_strided(args[0].shape, args[0].stride())
-        result = func(*args, **(kwargs or {}))
-        self.made.add(result.untyped_storage())
-        return result
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_replay_overwrites_the_results_of_later_graphs_in_its_pool(gpu, shared):
+    x, pool, made = ones(1), torch.cuda.graph_pool_handle() if shared else None, []
+    first, second = (captured(lambda n=n: made.append(n * x), pool=pool) for n in (2, 3))
+    first.replay()
+    second.replay()
+    assert [each.item() for each in made] == [2, 3]
+    first.replay()
+    assert (made[0].item(), made[1].isnan().item()) == (2, shared)
 
 
-def test_a_mode_inside_the_capture_decides_what_the_graph_holds(gpu):
-    x, needs_the_square, skips = ones(2), ones(2), Skips(7 * ones(2))
+def test_a_trace_and_its_decompositions_see_the_device(gpu):
+    x, seen = ones(2), []
 
-    def work():
-        with skips:
-            needs_the_square.copy_(x**2)
-            x.add_(2 * x.sqrt())
+    def negate(tensor):
+        seen.append(tensor.device)
+        return torch.zeros(2, device=tensor.device) - tensor
 
-    graph = captured(work)
-    assert len(skips.made) == 2, "the graph keeps a temporary tensor alive"
-    graph.replay()
-    assert x.tolist() == [15, 15]
-    assert needs_the_square.isnan().all()
-    assert gpu.counts["captured_operators"] == 3
+    def work(x):
+        return -x, torch.arange(2, device=x.device), torch.arange(2), x.double(), x.cpu()
+
+    graph = make_fx(work, {torch.ops.aten.neg.default: negate})(x)
+    results = graph(3 * x)
+    assert seen == [CUDA] and "aten.neg" not in graph.code
+    assert [each.device.type for each in results] == ["cuda", "cuda", "cpu", "cuda", "cpu"]
+    assert [each.tolist() for each in results] == [[-3, -3], [0, 1], [0, 1], [3, 3], [3, 3]]
+
+
+def test_compiled_code_runs_its_operators_and_is_counted(gpu):
+    @torch.compile(fullgraph=True)
+    def double(x):
+        x.mul_(2)
+
+    x = ones(1)
+    double(x), double(x)
+    captured(lambda: double(x)).replay()
+    assert x.item() == 8
+    assert [gpu.counts[name] for name in ("compilations", "compiled_calls", "captured_compiled_calls")] == [
+        1,
+        2,
+        1,
+    ]
+
+
+def test_only_uploads_from_memory_that_is_not_pinned_count_as_pageable(gpu):
+    x, host = ones(), torch.arange(3.0)
+    pinned = [host.pin_memory(), torch.ones(4, pin_memory=True)[1:]]
+    assert [each.is_pinned() for each in (host, *pinned)] == [False, True, True]
+    assert pinned[0].pin_memory() is pinned[0]
+    for source in (host, *pinned):
+        assert x.copy_(source, non_blocking=True).tolist() == source.tolist()
+    assert (gpu.counts["uploads"], gpu.counts["pageable_uploads"]) == (3, 1)
 
 
 def test_counts_show_work_that_was_queued_while_the_host_had_a_copy_to_wait_for(gpu):
@@ -164,12 +180,6 @@ def test_counts_show_work_that_was_queued_while_the_host_had_a_copy_to_wait_for(
         done.synchronize()
         assert host.numpy().tolist() == [1, 1, 1]
         assert gpu.counts["launches_behind_events"] == queued
-
-
-def test_fused_adam_steps_every_piece_of_a_flat_tensor(gpu):
-    flat = ones(100)
-    captured(lambda: adam(list(flat.split(3)))).replay()
-    assert flat.tolist() == pytest.approx([0.9] * 100)
 
 
 def test_bfloat16_products_round_unless_float32_is_asked_for(gpu):

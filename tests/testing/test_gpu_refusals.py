@@ -21,19 +21,11 @@ def ones(*shape):
     return torch.ones(shape or (3,), device="cuda")
 
 
-def captured(work, stream=None):
+def captured(work, stream=None, pool=None):
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, stream=stream):
+    with torch.cuda.graph(graph, pool=pool, stream=stream):
         work()
     return graph
-
-
-def adam(weights, gradients=None, step=torch.float32):
-    gradients = gradients or [torch.ones_like(each) for each in weights]
-    means, squares = ([torch.zeros_like(each) for each in weights] for _ in range(2))
-    steps = [torch.ones((), dtype=step, device="cuda")] * len(weights)
-    options = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0, "eps": 1e-8, "amsgrad": False}
-    torch._fused_adam_(weights, gradients, means, squares, [], steps, lr=0.1, maximize=False, **options)
 
 
 # Devices
@@ -52,20 +44,6 @@ def a_host_number_is_written_to(bug):
 @planted("same device")
 def a_host_tensor_is_indexed_from_the_gpu(bug):
     torch.ones(3)[torch.arange(2, device="cuda" if bug else "cpu")]
-
-
-@planted("same device")
-def a_backward_pass_makes_a_host_tensor(bug):
-    class Twice(torch.autograd.Function):
-        @staticmethod
-        def forward(ctx, x):
-            return 2 * x
-
-        @staticmethod
-        def backward(ctx, d):
-            return d * torch.full((3,), 2.0, device=None if bug else d.device)
-
-    Twice.apply(ones().requires_grad_()).sum().backward()
 
 
 @planted("cannot be converted to numpy")
@@ -94,28 +72,9 @@ def an_operator_of_the_cpu(bug):
     torch.mkldnn_convolution(x, x, None, [0, 0], [1, 1], [1, 1], 1)
 
 
-# Fused Adam
-
-
-@planted("one dtype and layout")
-def a_transposed_gradient(bug):
-    adam([ones(2, 3)], [ones(3, 2).T if bug else ones(2, 3)])
-
-
-@planted("one dtype and layout")
-def a_bfloat16_gradient(bug):
-    adam([ones()], [ones().bfloat16() if bug else ones()])
-
-
-@planted("as float32")
-def an_integer_step(bug):
-    adam([ones()], step=torch.int64 if bug else torch.float32)
-
-
-@planted("must not overlap")
-def overlapping_pieces(bug):
-    flat = ones(8)
-    adam([flat[: 5 if bug else 4], flat[4:]])
+@planted("Only a tensor on the CPU can be pinned")
+def a_gpu_tensor_is_pinned(bug):
+    torch.ones(3, device="cuda" if bug else "cpu").pin_memory()
 
 
 # Inside a capture
@@ -159,6 +118,14 @@ def a_replay_in_a_capture(bug):
     x = ones()
     graph = captured(x.neg_)
     captured(graph.replay if bug else x.neg_)
+
+
+@planted("cannot hold the first call of compiled code")
+def compiling_in_a_capture(bug):
+    x, negate = ones(), torch.compile(torch.Tensor.neg_)
+    if not bug:
+        negate(x)
+    captured(lambda: negate(x))
 
 
 @planted("not the capturing one")
@@ -257,6 +224,24 @@ def a_replay_overwrites_what_is_being_read(bug):
     if not bug:
         side.synchronize()
     graph.replay()
+
+
+@planted("A replay on stream 1 races with stream 0")
+def graphs_of_one_pool_run_at_once(bug):
+    x, y, side, pool = ones(), ones(), torch.cuda.Stream(), torch.cuda.graph_pool_handle()
+    first, second = captured(x.neg_, pool=pool), captured(y.neg_, pool=pool if bug else None)
+    first.replay()
+    with torch.cuda.stream(side):
+        second.replay()
+
+
+@planted("changes pinned memory")
+def pinned_memory_is_reused_before_its_upload(bug):
+    host = torch.ones(3).pin_memory()
+    ones().copy_(host, non_blocking=True)
+    if not bug:
+        torch.cuda.synchronize()
+    host[1:].zero_()
 
 
 def before_it_arrives(name, read):

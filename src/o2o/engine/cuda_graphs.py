@@ -15,7 +15,8 @@ _spoilt: set[object] = set()
 
 
 def check_unspoilt(device: torch.device) -> None:
-    if torch.cuda.default_stream(device) in _spoilt:
+    """Unless a capture has failed, this does not open the GPU."""
+    if _spoilt and torch.cuda.default_stream(device) in _spoilt:
         raise CaptureFailed(
             "An earlier CUDA graph failed to be captured, after which this process cannot use the GPU. "
             "Start a new one, without the run that failed or with capture=false."

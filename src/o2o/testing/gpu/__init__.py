@@ -1,7 +1,7 @@
 """A pretended CUDA GPU, under which `device=cuda` runs unchanged on a CPU: docs/gpu-testing.md.
 
 Tensors stay plain CPU tensors, so the arithmetic is the CPU's. Being on the GPU is a mark on a tensor's
-storage, which operators pass on. Nothing here uses `o2o.engine`, since that is what it checks.
+storage, which operators pass on. No rule here comes from `o2o.engine`, since that is what it checks.
 """
 
 from o2o.testing.gpu.cuda import pretended_gpu

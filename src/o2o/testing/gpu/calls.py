@@ -7,7 +7,15 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from o2o.testing.gpu.device import Device
-from o2o.testing.gpu.memory import CUDA, allocation_of, allocations_of, is_cuda, tensors_in, unwatched
+from o2o.testing.gpu.memory import (
+    CUDA,
+    allocation_of,
+    allocations_of,
+    is_cuda,
+    notes_on,
+    tensors_in,
+    unwatched,
+)
 
 _PROPERTIES = {"device": CUDA, "is_cuda": True, "is_cpu": False}
 # These read a tensor's memory without any operator.
@@ -33,6 +41,12 @@ class Calls(TorchFunctionMode):
             return _PROPERTIES[field] if field in _PROPERTIES and _on_gpu(args[0]) else func(*args)
         if func in (Tensor.to, Tensor.cpu, Tensor.cuda, Tensor.type_as):
             return self._move(name, *args, **kwargs)
+        if func is Tensor.is_pinned:
+            return _is_pinned(args[0])
+        if func is Tensor.pin_memory:
+            return args[0] if _is_pinned(args[0]) else self._pinned(args[0].clone())
+        if kwargs.pop("pin_memory", False):
+            return self._pinned(self.__torch_function__(func, types, args, kwargs))
 
         uses_gpu, names_gpu = _on_gpu(*args, *kwargs.values()), None
         if kwargs.get("device") is not None and torch.device(kwargs["device"]).type != "meta":
@@ -59,6 +73,12 @@ class Calls(TorchFunctionMode):
         if is_cuda(device) and torch.device(device).index:
             self.gpu.refuse(f"{device} is an invalid device ordinal: there is one GPU.")
         return is_cuda(device)
+
+    def _pinned(self, tensor: Tensor) -> Tensor:
+        if _on_gpu(tensor):
+            self.gpu.refuse("Only a tensor on the CPU can be pinned.")
+        notes_on(tensor)["pinned"] = True
+        return tensor
 
     def _move(self, name: str, tensor: Tensor, /, *args: Any, copy: bool = False, **kwargs: Any) -> Tensor:
         if name in ("cpu", "cuda"):
@@ -108,6 +128,11 @@ class Calls(TorchFunctionMode):
                     f"{node.name()} was kept alive from another stream: "
                     "detach every tensor that is kept from one update to the next."
                 )
+
+
+def _is_pinned(tensor: Tensor) -> bool:
+    with torch._C.DisableTorchFunction():
+        return "pinned" in notes_on(tensor)
 
 
 def _on_gpu(*values: Any) -> bool:

@@ -1,7 +1,8 @@
 """Putting the pretended GPU in the place of `torch.cuda`."""
 
 import gc
-from collections.abc import Callable, Iterator
+import importlib
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from types import SimpleNamespace
@@ -9,16 +10,17 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
-from torch.autograd.function import BackwardCFunction
 
 from o2o.testing.gpu.calls import Calls, GpuGenerator
+from o2o.testing.gpu.compiler import pretended_compile
 from o2o.testing.gpu.device import Device
-from o2o.testing.gpu.graphs import Graph
+from o2o.testing.gpu.graphs import Graph, Pool
 from o2o.testing.gpu.memory import is_cuda
 from o2o.testing.gpu.operators import Operators
 from o2o.testing.gpu.streams import Event, Stream
 
 NAME = "pretended GPU"
+BUILT_FOR = "sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"  # as for CUDA 13
 
 _Generator = torch.Generator
 
@@ -32,18 +34,18 @@ def pretended_gpu(memory: int = 80 * 2**30, capability: tuple[int, int] = (9, 0)
     assert gpu.counts["replays"]
     """
     gpu = Device(memory)
-    calls = Calls(gpu)
+    # Tracing imports this, and it would keep the parts of `torch.cuda` that it found at that time.
+    importlib.import_module("torch._dynamo")
     with ExitStack() as stack:
         stack.enter_context(patch.multiple(torch.cuda, **_queries(gpu, capability), **_queues(gpu)))
         stack.enter_context(patch.object(torch, "Generator", _EitherGenerator("Generator", (), {})))
-        # Torch hides `calls` from all that happens within a call, and so from hand-written backward passes.
-        for name in {"apply", "apply_boxed"} & vars(BackwardCFunction).keys():
-            backward = _within(calls, getattr(BackwardCFunction, name))
-            stack.enter_context(patch.object(BackwardCFunction, name, backward))
+        stack.enter_context(patch.object(torch, "compile", partial(pretended_compile, gpu)))
+        # Code that was compiled for another device must not run on this one, nor the other way round.
+        stack.enter_context(patch.dict("o2o.engine.compiling._compiled", clear=True))
         # Garbage is collected before each capture. Older objects hold no graph of this GPU, and are many.
         gc.freeze()
         stack.callback(gc.unfreeze)
-        stack.enter_context(calls)
+        stack.enter_context(Calls(gpu))
         stack.enter_context(Operators(gpu))
         yield gpu
     if gpu.unraised:
@@ -60,6 +62,7 @@ def _queries(gpu: Device, capability: tuple[int, int]) -> dict[str, Any]:
         "device": lambda device: nullcontext(),
         "get_device_name": lambda device=None: NAME,
         "get_device_capability": lambda device=None: capability,
+        "get_arch_list": lambda: list(BUILT_FOR),
         "get_device_properties": lambda device=None: SimpleNamespace(
             name=NAME, major=major, minor=minor, total_memory=memory.size, multi_processor_count=132
         ),
@@ -84,6 +87,7 @@ def _queues(gpu: Device) -> dict[str, Any]:
         "Event": partial(Event, gpu),
         "CUDAGraph": partial(Graph, gpu),
         "graph": Graph.capture,
+        "graph_pool_handle": Pool,
         "is_current_stream_capturing": lambda: gpu.capturing is not None,
     }
 
@@ -96,11 +100,3 @@ class _EitherGenerator(type):
 
     def __instancecheck__(cls, thing: object) -> bool:
         return isinstance(thing, _Generator)
-
-
-def _within(calls: Calls, function: Callable[..., Any]) -> Callable[..., Any]:
-    def wrapped(*args: Any) -> Any:
-        with calls:
-            return function(*args)
-
-    return wrapped

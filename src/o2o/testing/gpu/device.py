@@ -91,6 +91,15 @@ class Device:
         for clock in clocks or [self.clocks[self.stream]]:
             self.host_clock |= clock
 
+    def check_sent(self, what: object, tensor: Tensor) -> None:
+        """The GPU reads pinned memory only when a non-blocking copy from it has its turn."""
+        stream, time = notes_on(tensor).get("leaves", (0, 0))
+        if time > self.host_clock[stream]:
+            self.refuse(
+                f"{what} changes pinned memory that a non-blocking copy may not have read yet: "
+                "pin a new tensor for each copy, or wait for an event first."
+            )
+
     def check_arrived(self, what: object, tensor: Tensor) -> None:
         """A host tensor holds nothing yet while a non-blocking copy into it is under way."""
         stream, time = notes_on(tensor).get("arrives", (0, 0))

@@ -1,5 +1,6 @@
 """`torch.cuda.CUDAGraph`: a capture has no effect, and a replay runs nothing but the captured operators."""
 
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -13,29 +14,48 @@ from o2o.testing.gpu.recording import Recording
 from o2o.testing.gpu.streams import Stream
 
 
+class Pool:
+    """The memory of the tensors that its graphs make. A capture reuses what earlier ones no longer hold."""
+
+    def __init__(self) -> None:
+        self.scratch = Allocation(UntypedStorage())  # every replay writes to it
+        self.graphs: list[weakref.ref[Graph]] = []  # in the order of their captures
+
+    def overwrite_after(self, graph: "Graph") -> None:
+        """What a later graph made may lie where `graph` has its temporary tensors."""
+        for reference in self.graphs[self.graphs.index(weakref.ref(graph)) + 1 :]:
+            if later := reference():
+                _scramble(later.results)
+
+
 class Graph:
     def __init__(self, gpu: Device) -> None:
         self.gpu = gpu
         self.recording = Recording()
         self.stream: int | None = None
+        self.memory = Pool()
+        self.results: list[Allocation] = []  # made in the capture, and still held at its end
         self._captured = self._lost_workspace = False
         self._before: dict[Allocation, UntypedStorage] = {}
         self._writes: list[Allocation] = []
 
     @contextmanager
-    def capture(self, stream: Stream | None = None, capture_error_mode: str = "global") -> Iterator[None]:
+    def capture(
+        self, pool: Pool | None = None, stream: Stream | None = None, capture_error_mode: str = "global"
+    ) -> Iterator[None]:
         gpu = self.gpu
         gpu.wait("another capture", *gpu.clocks)
         number = stream.number if stream else next(gpu.stream_pool)
         if number == 0 or self.stream is not None:
             gpu.refuse("A capture needs a new graph, and a stream that is not the default one.")
-        self.stream = number
+        self.stream, self.memory = number, pool or self.memory
         try:
             with gpu.setting(stream=number, capturing=self):
                 yield
         finally:
             self._undo()
         self._captured = True
+        self.memory.graphs.append(weakref.ref(self))
         gpu.graphs.add(self)
         gpu.counts["captures"] += 1
 
@@ -51,15 +71,13 @@ class Graph:
                 self._before[allocation] = storage.clone()
 
     def _undo(self) -> None:
+        self.results = [each for each in self.recording.made if each.storage() is not None]
+        self._writes = [*self._before, *self.results, self.memory.scratch]
         with unwatched():
-            for allocation in [*self._before, *self.recording.made]:
-                if (storage := allocation.storage()) is None:
-                    continue
-                self._writes.append(allocation)
-                if allocation in self._before:
-                    storage.copy_(self._before[allocation])
-                else:
-                    torch.empty(0, dtype=torch.uint8).set_(storage).fill_(0xFF)  # NaN in every float type
+            for allocation, before in self._before.items():
+                if (storage := allocation.storage()) is not None:
+                    storage.copy_(before)
+            _scramble(self.results)
         self._before.clear()
 
     def replay(self) -> None:
@@ -82,6 +100,7 @@ class Graph:
         gpu.counts["replays"] += 1
         with unwatched():
             self.recording.replay()
+            self.memory.overwrite_after(self)
 
     def __del__(self) -> None:
         if not self._captured:
@@ -93,3 +112,9 @@ class Graph:
         for other in self.gpu.graphs:
             if other is not self and other.stream == self.stream:
                 other._lost_workspace |= any(call.kernel.family in PRODUCTS for call in other.recording.calls)
+
+
+def _scramble(allocations: Iterable[Allocation]) -> None:
+    for allocation in allocations:
+        if (storage := allocation.storage()) is not None:
+            torch.empty(0, dtype=torch.uint8).set_(storage).fill_(0xFF)  # NaN in every float type

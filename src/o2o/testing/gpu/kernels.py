@@ -2,17 +2,15 @@
 
 from collections.abc import Mapping
 from functools import cache
-from itertools import pairwise
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from o2o.testing.gpu.memory import tensors_in
 
 aten = torch.ops.aten
 
-PRODUCTS = {aten.mm, aten.bmm, aten.addmm, aten.baddbmm, aten._addmm_activation}
+PRODUCTS = {aten.mm, aten.bmm, aten.addmm, aten.baddbmm}
 INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
 _ONLY_ALLOCATE = {aten.empty, aten.empty_like, aten.empty_strided, aten.new_empty, aten.new_empty_strided}
 _READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
@@ -71,23 +69,3 @@ class Kernel:
 
 
 kernel_of = cache(Kernel)
-
-
-def fused_adam_fault(given: Mapping[str, Any]) -> str | None:
-    """CUDA's kernel is stricter than the CPU's: see torch's ForeachUtils.h and fused_adam_utils.cuh."""
-    lists = [given[name] for name in ("self", "grads", "exp_avgs", "exp_avg_sqs")]
-    for group in zip(*lists, strict=True):
-        if len(set(map(_layout, group))) > 1 or not aten.is_non_overlapping_and_dense(group[0]):
-            return "needs weights, gradients and moments of one dtype and layout, with no gaps"
-    if any(each.dtype != torch.float32 for each in tensors_in([given["state_steps"], given["lr"]])):
-        return "reads its step and its learning rate as float32"
-    written = tensors_in([given["self"], given["exp_avgs"], given["exp_avg_sqs"]])
-    spans = sorted((each.data_ptr(), each.data_ptr() + each.nbytes) for each in written if each.numel())
-    if any(end > start for (_, end), (start, _) in pairwise(spans)):
-        return "updates all its tensors at once, so they must not overlap"
-    return None
-
-
-def _layout(tensor: Tensor) -> tuple[Any, ...]:
-    strides = [stride for stride, size in zip(tensor.stride(), tensor.shape, strict=True) if size > 1]
-    return tensor.dtype, tensor.shape, *strides

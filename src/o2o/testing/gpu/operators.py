@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from o2o.testing.gpu.calls import Calls
 from o2o.testing.gpu.device import Device
-from o2o.testing.gpu.kernels import INDEXING, Kernel, aten, fused_adam_fault, kernel_of
-from o2o.testing.gpu.memory import Allocation, allocation_of, allocations_of, notes_on, tensors_in
+from o2o.testing.gpu.kernels import INDEXING, Kernel, aten, kernel_of
+from o2o.testing.gpu.memory import CUDA, Allocation, allocation_of, allocations_of, notes_on, tensors_in
 
 _FROM_PYTHON = (
     "torch.tensor(...), an index that is a list, or x[i] = number: it copies from the host; "
@@ -25,16 +26,37 @@ class Operators(TorchDispatchMode):
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        return False  # or torch imports its compiler, which takes seconds
+        return False  # or torch wraps every call, which is slow
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kernel, kwargs = kernel_of(func), kwargs or {}
+        tracer = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY)
+        if tracer is None:
+            return self._dispatch(kernel_of(func), args, kwargs or {})
+        return self._trace(tracer, kernel_of(func), args, kwargs or {})
+
+    def _trace(self, tracer: Any, kernel: Kernel, args: Any, kwargs: Mapping[str, Any]) -> Any:
+        """`make_fx` meets an operator after this mode, and so would take all tensors for the CPU's."""
+        if decompose := tracer.decomposition_table.get(kernel.operator):
+            with self, Calls(self.gpu):
+                if (result := decompose(*args, **kwargs)) is not NotImplemented:
+                    return result
+        with tracer.enable_decompositions({}):
+            result = self._dispatch(kernel, args, kwargs)
+        if "device" in kernel.arguments and not kernel.composite:
+            node = next(
+                each for each in reversed(tracer.tracer.graph.nodes) if each.target is kernel.operator
+            )
+            node.update_kwarg("device", CUDA if allocation_of(result) else torch.device("cpu"))
+        return result
+
+    def _dispatch(self, kernel: Kernel, args: Any, kwargs: Mapping[str, Any]) -> Any:
+        func = kernel.operator
         with torch._C.DisableTorchFunction():
             if kernel.composite:  # in inference mode these arrive whole, and it is their parts that count
                 with self:
                     return func._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
             if func is aten.lift_fresh.default:
-                return self._from_python(args[0])
+                return self._from_python(func(*args))
             return func(*args, **kwargs) if kernel.moves_no_data else self._run(kernel, args, kwargs)
 
     def _from_python(self, tensor: Tensor) -> Tensor:
@@ -51,6 +73,9 @@ class Operators(TorchDispatchMode):
         reads, on_host = allocations_of(inputs), [each for each in inputs if not allocation_of(each)]
         for tensor in on_host:
             gpu.check_arrived(kernel.name, tensor)
+        written = tensors_in(given.get(name) for name in kernel.writes)
+        for tensor in written if on_host else ():
+            gpu.check_sent(kernel.name, tensor)
 
         result_on_gpu = bool(reads) if inputs else gpu.call_uses_gpu
         if gpu.call_names_gpu is not None and "device" in kernel.arguments:
@@ -67,7 +92,7 @@ class Operators(TorchDispatchMode):
         self._check_kernel(kernel, given)
         if why_host_waits := reads and kernel.why_host_waits(given):
             gpu.outside_capture(why_host_waits)
-        writes = allocations_of(tensors_in(given.get(name) for name in kernel.writes))
+        writes = allocations_of(written)
         if gpu.capturing:
             gpu.capturing.will_write(writes)
         result = kernel.run(args, kwargs)
@@ -104,6 +129,10 @@ class Operators(TorchDispatchMode):
             gpu.wait(kernel.name)
         elif not upload:
             notes_on(result)["arrives"] = gpu.stream, time
+        elif "pinned" in notes_on(source):
+            notes_on(source)["leaves"] = gpu.stream, time
+        else:
+            gpu.counts["pageable_uploads"] += 1
         return result
 
     def _check_mixed(self, kernel: Kernel, given: Mapping[str, Any], on_host: Sequence[Tensor]) -> None:
@@ -127,8 +156,6 @@ class Operators(TorchDispatchMode):
         gpu = self.gpu
         if kernel.cpu_only:
             gpu.refuse(f"{kernel.name} has no kernel for CUDA: call it only for tensors on the CPU.")
-        if kernel.family is aten._fused_adam_ and (fault := fused_adam_fault(given)):
-            gpu.refuse(f"On CUDA, fused Adam {fault}.")
         if given.get("generator") is not None:
             gpu.outside_capture("a draw from a torch.Generator: draw before, into a tensor that it reads")
         if gpu.capturing and gpu.stream != gpu.capturing.stream:
