@@ -3,6 +3,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 TORCH := 2.13.0
 
+UV_TORCH := $(BIN)/pip install -q uv \
+	&& $(BIN)/uv pip install -q --python $(BIN)/python --reinstall-package torch 'torch==$(TORCH)' --torch-backend
+# Succeeds if the field $(1) is below $(2) for any GPU. An old driver does not know every field.
+gpu_below = nvidia-smi --query-gpu=$(1) --format=csv,noheader \
+	| LC_ALL=C awk '/^[0-9]/ && $$1 + 0 < $(2) { found = 1 } END { exit !found }'
+
 PYTEST := O2O_OFFLINE=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
 .PHONY: run test test-slow test-all lint
@@ -27,17 +33,20 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The tested torch is installed with or without a GPU, since the engine makes a few private calls into it.
-# On Linux the default torch brings gigabytes of CUDA, so without a GPU the CPU build is tried first.
+# The torch that o2o is tested with. On Linux its default build brings gigabytes of CUDA, so without a GPU the
+# CPU build is tried first. The default also needs driver 580 and compute capability 7.5 (Turing), so a
+# machine with an older driver or card gets the build for CUDA 12.6.
 $(VENV)/.torch:
 	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' \
 		|| { echo "o2o needs Python 3.11 to 3.13: name one, as in make run PYTHON=python3.12"; exit 1; }
 	$(PYTHON) -m venv $(VENV)
-	if [ "$$(uname)" = Linux ] && ! nvidia-smi >/dev/null 2>&1; then \
+	if [ "$$(uname)" != Linux ]; then :; \
+	elif ! nvidia-smi >/dev/null 2>&1; then \
 		$(BIN)/pip install -q 'torch==$(TORCH)+cpu' 2>/dev/null \
-		|| { $(BIN)/pip install -q uv \
-			&& $(BIN)/uv pip install -q --python $(BIN)/python --torch-backend cpu 'torch==$(TORCH)'; } \
+		|| { $(UV_TORCH) cpu; } \
 		|| echo "No CPU build of torch was found: installing the default one."; \
+	elif $(call gpu_below,driver_version,580) || $(call gpu_below,compute_cap,7.5); then \
+		$(UV_TORCH) cu126; \
 	fi
 	$(BIN)/pip install -q 'torch==$(TORCH)'
 	touch $@
