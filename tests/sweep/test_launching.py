@@ -9,11 +9,10 @@ import joblib
 import pytest
 from filelock import FileLock
 from joblib.externals.loky import get_reusable_executor
-from submitit.slurm.slurm import SlurmJob
 
 from o2o import engine
+from o2o.sweep import launching
 from o2o.sweep.processes import coordinating
-from o2o.sweep.slurm import QueueWatcher
 from o2o.system.resources import usable_cores
 from tests.sweep.commands import ENDLESS, SWING, WEARING, Command, call, results, statuses, training
 
@@ -171,6 +170,7 @@ def test_submitit_requeues_a_preempted_job_which_then_resumes(monkeypatch):
 @pytest.fixture
 def slurm(tmp_path, monkeypatch):
     """Stand-ins for SLURM's commands, on a cluster with no accounting."""
+    pytest.importorskip("submitit")
 
     def install(**scripts):
         for name, script in {"srun": "exit 1", "sacct": "exit 1", **scripts}.items():
@@ -193,6 +193,10 @@ def test_the_slurm_preset_asks_for_a_gpu_and_a_warning_before_the_end(slurm, cap
 
 @pytest.mark.parametrize("gone", ["true", "echo slurm_load_jobs error: Invalid job id specified >&2; exit 1"])
 def test_a_slurm_job_is_named_and_its_death_is_noticed_without_accounting(gone, slurm, monkeypatch, capsys):
+    from submitit.slurm.slurm import SlurmJob
+
+    from o2o.sweep.slurm import QueueWatcher
+
     queued_once = "if [ ! -e asked ]; then touch asked; echo 4711_1; exit; fi; touch asked_again"
     slurm(sbatch="echo Submitted batch job 4711", squeue=f"{queued_once}; {gone}")
     monkeypatch.setattr(SlurmJob, "_results_timeout_s", 0)
@@ -203,6 +207,33 @@ def test_a_slurm_job_is_named_and_its_death_is_noticed_without_accounting(gone, 
     err = capsys.readouterr().err
     assert "`scancel 4711`" in err and "SLURM job 4711_1 ended with no result" in err
     assert Path("asked_again").exists() and err.endswith("2 of 2 runs did not finish.\n")
+
+
+ON_RAY = [*(override for override in SWING if override != "device=cpu"), "launcher=ray"]
+ONE_GPU = "hydra.launcher.ray.remote.num_gpus=1"
+
+
+@pytest.mark.parametrize(("typed", "device", "gpus"), [([], "cpu", 0), (["device=cuda", ONE_GPU], "cuda", 1)])
+def test_a_ray_job_uses_a_gpu_only_if_ray_gives_it_one(monkeypatch, typed, device, gpus):
+    pytest.importorskip("ray")
+    asked = []
+
+    def launch(_context, master, job, _overrides):
+        asked.append((job.groups[0][0].device, master.hydra.launcher.ray.remote.num_gpus))
+        return [launching.outcome(run, "not launched") for run in job.groups[0]]
+
+    monkeypatch.setattr(launching, "launch", launch)
+    call(*ON_RAY, *typed)
+    assert asked == [(device, gpus)]
+
+
+@pytest.mark.parametrize(
+    "typed", [["device=auto"], ["device=cuda"], [ONE_GPU], ["device=cuda", "hydra/sweeper=basic"]]
+)
+def test_a_device_that_ray_is_not_asked_for_is_refused(typed, capsys):
+    pytest.importorskip("ray")
+    assert call(*ON_RAY, *typed) == 1
+    assert "does not go with Ray's num_gpus" in capsys.readouterr().err and not results()
 
 
 # Loaded by every Python process of the sweep. It refuses, and notes, any address outside this machine.

@@ -11,6 +11,7 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
+from o2o.errors import O2OError
 from o2o.runs.folder import Result
 from o2o.sweep.job import GroupJob, outcome
 from o2o.sweep.processes import Placement, coordinating
@@ -24,6 +25,8 @@ def launcher_name(master: DictConfig) -> str:
 
 def job_devices(master: DictConfig, devices: list[str] | None) -> tuple[str | None, ...]:
     """The device of each job that runs at once on this machine. None keeps that of the run's settings."""
+    if launcher_name(master) == "ray":
+        _check_ray_gpus(master)
     if launcher_name(master) != "joblib":
         return (None,)
     jobs = master.hydra.launcher.n_jobs
@@ -86,6 +89,17 @@ def _attempt(launcher: Launcher, job: GroupJob, jobs: dict[int, list[str]]) -> l
     for batch in filter(None, batches):
         results += _attempt(launcher, job, {n: jobs[n] for n in batch})
     return results
+
+
+def _check_ray_gpus(master: DictConfig) -> None:
+    """Ray shows every GPU to a job that asks for none, so all such jobs would train on the first one."""
+    gpus = (master.hydra.launcher.ray.remote or {}).get("num_gpus") or 0
+    if (master.device == "cpu") == bool(gpus):
+        raise O2OError(
+            f"device={master.device} does not go with Ray's num_gpus={gpus}. To give each job a GPU, write "
+            "device=cuda hydra.launcher.ray.remote.num_gpus=1. To train on the CPU, write device=cpu and "
+            "ask for no GPU."
+        )
 
 
 @contextmanager
