@@ -37,6 +37,7 @@ device: auto
 precision: float32
 tf32: false
 capture: auto
+compile: auto
 threads: auto
 workers: auto
 out: runs

@@ -13,11 +13,34 @@ from omegaconf import OmegaConf
 
 os.environ["O2O_OFFLINE"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Compiled code alone is shared between tests, in one place that outlasts them.
+os.environ.setdefault(
+    "TORCHINDUCTOR_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache" / "compiled")
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
 _DATA = Path(os.environ.get("O2O_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data").resolve()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--compile-all", action="store_true", help="compile the update of every algorithm")
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses among them
+def pytest_collection_modifyitems(config, items):
+    """Compiling takes half a minute for each update, so the contract usually does it for a few agents."""
+    for item in items:
+        if getattr(item, "originalname", None) == "test_compiled_equals_eager":
+            item.add_marker(pytest.mark.slow)
+    if not config.getoption("--compile-all"):
+        items[:] = [item for item in items if not _is_left_uncompiled(item)]
+
+
+def _is_left_uncompiled(item):
+    compiles = getattr(item, "originalname", None) == "test_compiled_equals_eager"
+    return compiles and item.callspec.params["phase"] not in getattr(item.cls, "usually_compiled", ())
 
 
 def pytest_collection_finish():

@@ -6,9 +6,10 @@ from tests.agents.settings import both_phases
 slow = pytest.mark.slow
 
 
-def contract(algo, *more, **settings):
+def contract(algo, *more, compiled=(), **settings):
     class Contract(AgentContract):
         overrides = (f"algo={algo}", *both_phases(algo, hidden=[12, 10], **settings), *more)
+        usually_compiled = compiled
 
     return Contract
 
@@ -20,14 +21,14 @@ TestDRBTDC = contract("drb_tdc")
 TestDRBTDCEnsemble = slow(
     contract("drb_tdc_ensemble", "algo.online.candidates=3", "algo.online.critic_only=2")
 )
-TestDRBTDCPlus = slow(contract("drb_tdc_plus"))
+TestDRBTDCPlus = slow(contract("drb_tdc_plus", compiled=["online"]))
 TestSAC = contract("sac")
 TestRLPD = slow(contract("rlpd", "algo.updates_per_step=4"))
 TestAWAC = contract("awac")
 TestIQL = slow(contract("iql", actor_decay_steps=200))
 TestPEX = contract("pex")
 TestBC = slow(contract("bc"))
-TestCQL = slow(contract("cql", penalty_actions=2))
+TestCQL = slow(contract("cql", compiled=["offline"], penalty_actions=2))
 TestCalQL = slow(contract("cal_ql", "suite=antmaze", critic_hidden=[9], penalty_actions=2, backup_actions=2))
 TestWSRL = slow(contract("wsrl", "algo.online.slices=2", critics=3, penalty_actions=2, backup_actions=2))
 TestReBRAC = slow(contract("rebrac", "algo.online.bc_decay_steps=200"))

@@ -35,7 +35,7 @@ def test_a_hit_and_a_miss_give_the_same_run(tmp_path, monkeypatch, capsys, first
 def test_exactly_what_the_offline_phase_depends_on_is_in_the_key(tmp_path):
     def key(*more, sha256="a"):
         (run,) = compose.members(compose.compose(tiny.overrides(tmp_path, *more)))
-        return pretrained.Entry(run, sha256, "cpu").key
+        return pretrained.Entry(run, sha256, "cpu", compiled=False).key
 
     online = ("algo.online.tau=0.1", "online.warmup=3", "algo/sampler=mix", "eval.every=3", "online.steps=0")
     others = (

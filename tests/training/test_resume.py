@@ -204,7 +204,7 @@ def test_a_checkpoint_holds_no_dataset(tmp_path):
 
 def test_a_checkpoint_from_a_newer_release_is_refused_and_kept(tmp_path):
     latest = interrupt(tmp_path, 40) / checkpoint.LATEST
-    header = {"kind": "checkpoint", "format": str(archive.FORMAT + 1)}
+    header = {"kind": "checkpoint", "format": "99"}
     latest.write_bytes(safetensors.torch.save(tiny.tensors(latest.parent), header))
     before = contents(latest.parent)
     with pytest.raises(o2o.O2OError, match="from a newer o2o"):

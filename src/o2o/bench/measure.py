@@ -16,7 +16,7 @@ def interleaved(contenders: Mapping[str, Callable[[int], None]], seconds: float)
 
     counts = {}
     for name, run in contenders.items():
-        for _ in range(4):  # until the updates are captured
+        for _ in range(4):  # until the updates are compiled and captured
             run(10)
         counts[name] = 10 * max(1, round(rate(run, 10) * REPEAT_SECONDS / 10))
     rates: dict[str, list[float]] = {name: [] for name in contenders}

@@ -35,7 +35,7 @@ def sweep_axes() -> tuple[list[str], list[str], int]:
     return algos, envs, len(config.seed)
 
 
-def estimate(device: str, precision: str) -> Estimate:
+def estimate(device: str, precision: str, compile: bool) -> Estimate:
     """Each kind of group trains for a moment, and the time of its steps is scaled to the full budget."""
     algos, envs, seeds = sweep_axes()
     on_gpu = Engine(device).on_gpu
@@ -60,7 +60,12 @@ def estimate(device: str, precision: str) -> Estimate:
         evaluations = steps["offline"] // full.eval.offline_every + full.online.steps // full.eval.every + 1
         # A phase runs for two stretches, since the first one includes capturing.
         budget = [f"{phase}.steps={2 * result.stretch if count else 1}" for phase, count in steps.items()]
-        how = f"device={device}", f"precision={precision}", f"log.every={result.stretch}"
+        how = (
+            f"device={device}",
+            f"precision={precision}",
+            f"compile={compile}",
+            f"log.every={result.stretch}",
+        )
         (brief,) = trials.settings(f"algo={algo}", *how, *budget)
         for kind in kinds.values():
             runs = sum(count for _, count in kind)

@@ -10,7 +10,9 @@ from unittest.mock import patch
 
 import torch
 
-from o2o.config import RunSettings, compose
+from o2o.bench.workloads import learner_of
+from o2o.config import Precision, RunSettings, compose
+from o2o.engine import Engine, compiling
 from o2o.errors import O2OError
 from o2o.runs import checkpoint
 from o2o.system.console import stderr
@@ -27,6 +29,7 @@ def settings(*overrides: str) -> list[RunSettings]:
 @contextmanager
 def trained(runs: Sequence[RunSettings]) -> Iterator[list[Path]]:
     """The runs' folders. They have a cache of their own, so that each trial really pretrains."""
+    compiling.use_cache()  # the lasting one
     with TemporaryDirectory(prefix="o2o-") as scratch:
         with patch.dict(os.environ, O2O_CACHE=scratch), patch.object(stderr, "quiet", True):
             results = trainer.train([run.model_copy(update={"out": scratch}) for run in runs])
@@ -36,9 +39,27 @@ def trained(runs: Sequence[RunSettings]) -> Iterator[list[Path]]:
         yield [result.folder for result in results]
 
 
+def compiled_difference(algo: str, device: str, precision: Precision) -> float:
+    """How far one compiled offline update ends from the eager one. Raises if a run would not compile it."""
+    engine = Engine(device, capture=True)
+    with engine.session(1, precision):
+        learner = learner_of(algo, 1, engine, compile=True)
+        learner.prepare()
+    if learner.program.eager_because:
+        raise O2OError(f"Updates would run eagerly, because {learner.program.eager_because}.")
+    return learner.program.difference
+
+
 def captured_difference(*overrides: str) -> float:
     """The largest difference between captured and eager training, after both phases. Refuses a large one."""
-    budget = "offline.steps=40", "online.steps=30", "batch_size=32", "seed=[0,1]", "workers=0"
+    budget = (
+        "offline.steps=40",
+        "online.steps=30",
+        "batch_size=32",
+        "seed=[0,1]",
+        "workers=0",
+        "compile=false",
+    )
     runs, states = settings(*budget, *overrides), []
     for capture in (False, True):
         with trained([run.model_copy(update={"capture": capture}) for run in runs]) as folders:

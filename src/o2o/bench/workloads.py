@@ -20,6 +20,7 @@ from o2o.training.learner import Learner
 
 OBS, ACT, WIDTH, BATCH, ROWS = 17, 6, 256, 256, 200_000
 PLAIN = {"td3_bc": plain.td3_bc, "iql": plain.iql}
+OURS = (*PLAIN, "rebrac")  # the last has no plain loop and no bound
 
 Run = Callable[[int], None]
 
@@ -50,11 +51,11 @@ def workload(
     compile: bool = True,
 ) -> Run:
     """`name` is o2o, plain or bound. One update of o2o is one for each of its `members`."""
-    if algo not in PLAIN:
+    if algo not in (OURS if name == "o2o" else PLAIN):
         raise O2OError(f"The benchmark has {' and '.join(PLAIN)}, not {algo}.")
     engine = Engine(device, capture=True)
     if name == "o2o":
-        updates = _ours(algo, members, engine, compile)
+        updates: Run = learner_of(algo, members, engine, compile).update
     else:
         updates = {"plain": _plain, "bound": _bound}[name](algo, engine.device)
 
@@ -74,7 +75,7 @@ def _rows() -> Transitions:
     return Transitions(obs[:-1], actions, rng.random(ROWS, np.float32), obs[1:], rng.random(ROWS) < 0.01)
 
 
-def _ours(algo: str, members: int, engine: Engine, compile: bool) -> Run:
+def learner_of(algo: str, members: int, engine: Engine, compile: bool) -> Learner:
     (run,) = compose.members(compose.compose([f"algo={algo}"]))
     assert run.algo.offline is not None
     keys = [(seed, "bench") for seed in range(members)]
@@ -82,10 +83,8 @@ def _ours(algo: str, members: int, engine: Engine, compile: bool) -> Run:
     bound = np.ones(ACT, np.float32)
     datasets = Datasets([(_rows(), Spaces(OBS, -bound, bound))], engine.device)
     scalings = [fit_scaling(run.algo, OBS, None)] * members
-    replay = Replay(datasets, [0] * members, scalings, ACT, 0, engine.device)
-    return Learner(
-        agent, None, replay, engine, keys=keys, phase="offline", batch_size=BATCH, compile=compile
-    ).update
+    replay = Replay(datasets, [0] * members, scalings, ACT, 0, engine.device, agent.batch_request())
+    return Learner(agent, None, replay, engine, keys=keys, phase="offline", batch_size=BATCH, compile=compile)
 
 
 def _plain(algo: str, device: torch.device) -> Run:

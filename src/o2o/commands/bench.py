@@ -33,11 +33,13 @@ def bench(
     tf32: Annotated[bool, typer.Option(help="The same as --precision tf32.")] = False,
     seconds: Annotated[float, typer.Option(min=0, max=3600, help="How long to measure for.")] = 15,
     precision: Annotated[PrecisionName, typer.Option(help="Of the matrix products.")] = PrecisionName.float32,
+    compile: Annotated[bool, typer.Option(help="Compile o2o's update first, as a long run does.")] = True,
 ) -> None:
     """Offline updates per second, beside a plain nn.Module loop and this machine's matrix-product bound."""
     if tf32 and precision == "bf16":
         raise O2OError("--tf32 means --precision tf32, so it does not go with --precision bf16.")
-    rates, method = measure(members or [1, 5], device, "tf32" if tf32 else precision, seconds, algo, threads)
+    chosen = "tf32" if tf32 else precision
+    rates, method = measure(members or [1, 5], device, chosen, seconds, compile, algo, threads)
     table = Table("", "updates/s", "× plain loop", "% of bound", box=box.SIMPLE_HEAD, show_edge=False)
     for column in table.columns[1:]:
         column.justify = "right"
@@ -49,7 +51,13 @@ def bench(
 
 
 def measure(
-    members: list[int], device: str, precision: str, seconds: float, algo: str = _ALGO, threads: int = 1
+    members: list[int],
+    device: str,
+    precision: str,
+    seconds: float,
+    compile: bool,
+    algo: str = _ALGO,
+    threads: int = 1,
 ) -> tuple[dict[str, float], str]:
     """Each contender's updates per second, and a sentence on how they were measured."""
     from o2o.bench import flops, interleaved, workload
@@ -58,7 +66,8 @@ def measure(
     engine, chosen = Engine(device), cast(Precision, str(precision))
     groups = {f"o2o, {size} member{'s' * (size > 1)}": size for size in members}
     contenders = {
-        name: workload("o2o", algo, size, device, precision=chosen) for name, size in groups.items()
+        name: workload("o2o", algo, size, device, precision=chosen, compile=compile)
+        for name, size in groups.items()
     }
     contenders["plain loop"] = workload("plain", algo, device=device, precision=chosen)
     contenders["matrix-product bound"] = workload("bound", algo, device=device, precision=chosen)
@@ -67,7 +76,7 @@ def measure(
     others = " (the plain loop and the bound in float32)" if chosen == "bf16" else ""
     method = (
         f"{algo}, {flops(algo) / 1e6:.0f} MFLOP an update, on {engine.describe()} with {threads} thread(s), "
-        f"in {chosen}{others}. "
+        f"in {chosen}{others}, with compile={str(compile).lower()}. "
         f"Summed over members; medians of {len(repeats['plain loop'])} interleaved repeats."
     )
     return {name: median(values) * groups.get(name, 1) for name, values in repeats.items()}, method

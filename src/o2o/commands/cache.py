@@ -1,5 +1,6 @@
 """`o2o cache`: what `$O2O_CACHE` holds, and clearing it."""
 
+import shutil
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -14,9 +15,9 @@ from o2o.system.console import stdout, warn
 from o2o.system.files import cache_root, lock_file, writing
 
 # The folders that o2o fills. Nothing else is listed or deleted, since $O2O_CACHE may hold other things.
-KINDS = ("pretrained", "replicas", "d4rl", "failed-downloads")
+KINDS = ("pretrained", "compiled", "replicas", "d4rl", "failed-downloads")
 
-app = typer.Typer(help="List and clear cached pretrainings, replicas and downloads.")
+app = typer.Typer(help="List and clear cached pretrainings, compiled code, replicas and downloads.")
 
 Names = Annotated[
     list[str] | None,
@@ -33,7 +34,7 @@ def _list_by_default(context: typer.Context) -> None:
 @app.command("list")
 def list_(names: Names = None) -> None:
     """Show each entry's size and name."""
-    sizes = {path: path.lstat().st_size for path in _chosen(names or ["*"])}
+    sizes = {path: _size(path) for path in _chosen(names or ["*"])}
     for path, size in sizes.items():
         stdout.print(f"{decimal(size):>10}  {_name(path)}")
     stdout.print(f"{_total(list(sizes.values()))} in {cache_root()}")
@@ -55,8 +56,8 @@ def clear(
         with writing(path):
             try:
                 with FileLock(lock_file(owner), blocking=False):
-                    freed.append(path.lstat().st_size)
-                    path.unlink()
+                    freed.append(_size(path))
+                    shutil.rmtree(path) if _is_compiled(path) else path.unlink()
             except Timeout:
                 warn(f"{_name(path)} is being made by a running job, so it stays.")
     stdout.print(f"Cleared {_total(freed)} from {cache_root()}")
@@ -65,7 +66,7 @@ def clear(
 def _chosen(names: Sequence[str]) -> list[Path]:
     """Half-written files are entries too, since a killed download can leave a large one."""
     found = (path for kind in KINDS for path in sorted(cache_root().glob(f"{kind}/*")))
-    entries = [path for path in found if path.is_file() and path.suffix != ".lock"]
+    entries = [path for path in found if _is_compiled(path) or (path.is_file() and path.suffix != ".lock")]
     chosen: dict[Path, None] = {}
     for name in names:
         pattern = name.lower().rstrip("/")
@@ -76,6 +77,15 @@ def _chosen(names: Sequence[str]) -> list[Path]:
             raise O2OError(f"Nothing in {cache_root()} is called {name}. `o2o cache` lists the entries.")
         chosen |= dict.fromkeys(matches)
     return list(chosen)
+
+
+def _is_compiled(path: Path) -> bool:
+    """The code for one kind of processor is a folder. Every other entry is a file."""
+    return path.parent.name == "compiled" and path.is_dir() and not path.is_symlink()
+
+
+def _size(path: Path) -> int:
+    return sum(each.lstat().st_size for each in (path.rglob("*") if _is_compiled(path) else [path]))
 
 
 def _spellings(path: Path) -> tuple[str, ...]:

@@ -6,11 +6,12 @@ import re
 import traceback
 from collections.abc import Iterator
 from importlib import metadata
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
 from o2o.commands.bench import DeviceOption, PrecisionName, measure
+from o2o.config import Precision
 from o2o.errors import O2OError
 from o2o.runs.provenance import provenance
 from o2o.system import resources
@@ -21,16 +22,18 @@ from o2o.system.resources import as_size
 def doctor(
     device: DeviceOption = "auto",
     precision: Annotated[PrecisionName, typer.Option(help="Of the matrix products.")] = PrecisionName.float32,
+    compile: Annotated[bool, typer.Option(help="Time compiled updates, which takes minutes more.")] = False,
 ) -> None:
-    """Check this machine in about a minute, and print what a bug report needs."""
+    """Check this machine in about two minutes, and print what a bug report needs."""
     checks = {
         "Versions": _versions(),
         "Machine": _machine(),
         "Device": _device(device),
         "Physics": _physics(),
-        "Captured against eager training": _capture(device, precision),
-        "Rate of updates": _rates(device, precision),
-        "Table 4": _table4(device, precision),
+        "Compiled against eager training": _compiled(device, precision),
+        "CUDA graphs against eager training": _capture(device, precision),
+        "Rate of updates": _rates(device, precision, compile),
+        "Table 4": _table4(device, precision, compile),
     }
     failed = []
     for title, lines in checks.items():
@@ -86,37 +89,54 @@ def _physics() -> Iterator[str]:
         raise O2OError(f"With this MuJoCo and Gymnasium, the physics of {' and '.join(wrong)} is not D4RL's.")
 
 
+def _compiled(device: str, precision: str) -> Iterator[str]:
+    from o2o.bench import trials
+    from o2o.engine import compiling
+
+    if reason := compiling.missing_compiler():
+        yield f"Updates run eagerly, which is slower, because {reason}."
+        return
+    difference = trials.compiled_difference("iql", device, cast(Precision, str(precision)))
+    yield f"iql: after one update they differ by at most {difference:.2g} of its size"
+
+
 def _capture(device: str, precision: str) -> Iterator[str]:
     from o2o.bench import table4, trials
+    from o2o.engine import Engine
 
+    if not Engine(device).on_gpu:
+        yield "A CPU has none."
+        return
     for algo in table4.sweep_axes()[0]:
         difference = trials.captured_difference(f"algo={algo}", f"device={device}", f"precision={precision}")
         yield f"{algo}: largest difference {difference:.2g}"
 
 
-def _rates(device: str, precision: PrecisionName) -> Iterator[str]:
+def _rates(device: str, precision: PrecisionName, compile: bool) -> Iterator[str]:
     from o2o.engine import Engine
     from o2o.training.groups import CPU_MEMBERS, GPU_MEMBERS
 
     members = [1, GPU_MEMBERS // 2, GPU_MEMBERS] if Engine(device).on_gpu else [1, CPU_MEMBERS]
-    rates, method = measure(members=members, device=device, precision=precision, seconds=3)
+    rates, method = measure(members=members, device=device, precision=precision, seconds=3, compile=compile)
     yield from (f"{name}: {rate:,.0f} updates/s" for name, rate in rates.items())
     yield method
 
 
-def _table4(device: str, precision: str) -> Iterator[str]:
+def _table4(device: str, precision: str, compile: bool) -> Iterator[str]:
     from o2o.bench import table4
 
-    estimate = table4.estimate(device, precision)
+    estimate = table4.estimate(device, precision, compile)
     parts = ", ".join(f"{name} {_duration(seconds)}" for name, seconds in estimate.seconds.items())
     total = _duration(sum(estimate.seconds.values()))
     yield f"An estimate for its {estimate.runs} runs, as one job in {precision}: {total} ({parts})"
+    if not compile:
+        yield "That is with eager updates. The sweep compiles them and is faster, which --compile times."
     yield (
         f"Method: groups of {' and '.join(map(str, sorted(estimate.members)))} were timed for "
         f"{estimate.stretch} steps of each algorithm and phase, simulators included, and scaled to the full "
         f"budget. Evaluation is its simulators' time on {estimate.simulator_cores} core(s), as if no episode "
-        "ended early and nothing trained meanwhile. Loading, checkpoints and acting in an evaluation are "
-        "left out."
+        "ended early and nothing trained meanwhile. Loading, compiling, checkpoints and acting in an "
+        "evaluation are left out."
     )
     steps = (f"{task.rpartition('/')[2]} {1e6 * s:.0f} µs" for task, s in estimate.simulator_seconds.items())
     yield f"A simulator's step: {', '.join(steps)}"

@@ -14,7 +14,10 @@ from o2o.errors import O2OError
 MAX_SEEDS = 1000
 
 # Settings that say how or where a run executes, and leave it the same run.
-EXECUTION = {"checkpoint", "device", "capture", "threads", "workers", "wandb", "tensorboard", "out", "rerun"}
+EXECUTION = {
+    *("device", "capture", "compile", "threads", "workers"),
+    *("checkpoint", "wandb", "tensorboard", "out", "rerun"),
+}
 # The first release put these into a run's name even at their defaults.
 _ALWAYS_NAMED = {
     "algo": {"offline", "online", "sampler", "normalize", "reward_scale", "updates_per_step"},

@@ -189,6 +189,7 @@ class RunSettings(Settings):
     precision: Precision = "float32"
     tf32: bool  # the first release's name for precision=tf32
     capture: bool | Literal["auto"]
+    compile: bool | Literal["auto"] = "auto"
     threads: Annotated[Integer, Field(ge=1, le=1024)] | Literal["auto"]
     workers: Annotated[Integer, Field(ge=0, le=1024)] | Literal["auto"]
     wandb: WandbSettings

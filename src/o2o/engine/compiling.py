@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -14,6 +14,8 @@ from o2o.config.identity import digest
 from o2o.engine.tracing import Trace, Work, aten
 from o2o.system.files import cache_root
 
+# Read now, since torch fills this variable in with a temporary folder once its compiler is imported.
+_USERS_CACHE = os.environ.get("TORCHINDUCTOR_CACHE_DIR")
 _compiled: dict[str, Callable[..., None]] = {}  # ticks and groups that do the same share their code
 
 
@@ -25,10 +27,13 @@ def missing_compiler() -> str | None:
     return f"there is no C++ compiler. Install one, as with `{command}`, or name one in CXX"
 
 
+@cache
 def use_cache() -> None:
     """Keep compiled code in o2o's cache. It is built for one kind of processor, and a cluster has several."""
     processor = digest({name: str(value) for name, value in torch.cpu.get_capabilities().items()})[:12]
-    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache_root().absolute() / "compiled" / processor))
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = _USERS_CACHE or str(
+        cache_root().absolute() / "compiled" / processor
+    )
 
 
 def compiled(trace: Trace) -> Work:
@@ -75,4 +80,4 @@ def _baddbmm(bias: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float =
     return torch.bmm(a, b) + bias if (beta, alpha) == (1, 1) else NotImplemented
 
 
-DECOMPOSITIONS = {aten.bmm.default: _bmm, aten.baddbmm.default: _baddbmm}
+DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {aten.bmm.default: _bmm, aten.baddbmm.default: _baddbmm}

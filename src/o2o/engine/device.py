@@ -35,6 +35,8 @@ class Engine:
             raise O2OError(f"device={device} is not there: torch sees {gpu_count()} GPUs.")
         self.device = torch.device(device)
         self.on_gpu = self.device.type == "cuda"
+        if self.on_gpu:
+            cuda_graphs.check_unspoilt(self.device)
         self.capture = capture
         self._graphs: Callable[[], cuda_graphs.Graphs | None] = lambda: None
         self.precision: Precision = "float32"
@@ -114,7 +116,7 @@ def _full_precision() -> Iterator[None]:
     before = gpu.fp32_precision, cpu.fp32_precision
     gpu.allow_tf32, cpu.fp32_precision = False, "ieee"
     # By default cuDNN takes TF32 for a user's convolutions, and bfloat16 products round their partial sums.
-    layers = torch.backends.cudnn.conv, torch.backends.cudnn.rnn  # type: ignore[attr-defined]
+    layers: tuple[Any, ...] = torch.backends.cudnn.conv, torch.backends.cudnn.rnn  # type: ignore[attr-defined]
     of_layers = [each.fp32_precision for each in layers]
     partial_sums, gpu.allow_bf16_reduced_precision_reduction = (
         gpu.allow_bf16_reduced_precision_reduction,

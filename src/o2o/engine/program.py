@@ -37,7 +37,8 @@ class Program:
 
     Attributes:
         compiled: Whether the steps run as compiled code.
-        needs_python: Why they run as plain Python, in spite of the settings.
+        difference: The largest that the comparison with eager code found, in the unit of `TOLERANCE`.
+        eager_because: Why the steps are not compiled or not captured, in spite of the settings.
     """
 
     def __init__(
@@ -52,7 +53,8 @@ class Program:
         self.engine, self.name, self._plain, self._steps = engine, name, steps, steps
         self._look, self._further = partial(PythonState, owners, ignoring), further
         self.prepared = self.compiled = False
-        self.needs_python: str | None = None
+        self.difference = 0.0
+        self.eager_because: str | None = None
         self._frozen: PythonState | None = None  # the values that the steps no longer read
         self._graphs: Graphs | None = None
         self._replays: dict[tuple[int, int], Work] = {}
@@ -89,7 +91,7 @@ class Program:
             self._steps[number % len(self._steps)]()
 
     def _keep_to_python(self, reason: str) -> None:
-        self._steps, self._frozen, self.compiled, self.needs_python = self._plain, None, False, reason
+        self._steps, self._frozen, self.compiled, self.eager_because = self._plain, None, False, reason
         warn_once(f"{self.name} runs as plain Python, which is slower, because {reason}.")
 
     def _rehearse(self, state: PythonState) -> list[Trace]:
@@ -128,7 +130,8 @@ class Program:
         except (MemoryError, torch.OutOfMemoryError):
             raise
         except Exception as error:
-            warn_once(f"{self.name} runs eagerly, which is slower. Compiling failed: {summary_of(error)}")
+            self.eager_because = f"compiling failed ({summary_of(error)})"
+            warn_once(f"{self.name} runs eagerly, which is slower, because {self.eager_because}.")
         else:
             self._steps, self.compiled = steps, True
 
@@ -139,7 +142,8 @@ class Program:
             wanted = [tensor.detach().clone() for tensor in self._tensors(state)]
         step()
         for start, eager, got in zip(before, wanted, self._tensors(state), strict=True):
-            if (error := _error(start, eager, got.detach())) > TOLERANCE[self.engine.precision]:
+            self.difference = max(self.difference, error := _error(start, eager, got.detach()))
+            if error > TOLERANCE[self.engine.precision]:
                 raise ArithmeticError(
                     f"the compiled update differs from the eager one, by {error:.2g} of its size"
                 )

@@ -102,10 +102,10 @@ class PythonState:
             parts = ("__self__", "__func__", "func", "args", "keywords", "fget")
             self._waiting += [(name, getattr(value, part, None)) for part in parts]
         elif isinstance(value, type):
-            if _is_users(value.__module__):
+            if is_users(value.__module__):
                 self._watch(f"{value.__name__}.?", partial(vars, value), partial(_put_attribute, value))
                 self._waiting += [(name, base) for base in value.__bases__]
-        elif isinstance(value, nn.Module | SimpleNamespace) or _is_users(type(value).__module__):
+        elif isinstance(value, nn.Module | SimpleNamespace) or is_users(type(value).__module__):
             self._waiting.append((name, type(value)))
             if hasattr(value, "__dict__"):
                 self._watch(f"{name}.?", partial(vars, value), partial(_put_item, vars(value)))
@@ -115,7 +115,7 @@ class PythonState:
 
     def _visit_function(self, function: FunctionType) -> None:
         self._waiting.append((function.__name__, inspect.unwrap(function)))  # as under `torch.no_grad()`
-        if not _is_users(function.__globals__.get("__name__")):
+        if not is_users(function.__globals__.get("__name__")):
             return
         defaults = function.__defaults__, *(function.__kwdefaults__ or {}).values()
         self._waiting += [(f"a default of {function.__name__}", each) for each in defaults]
@@ -130,11 +130,12 @@ class PythonState:
                 module = value.__name__ if is_module else getattr(value, "__module__", None)
                 if module in _CLOCKS:
                     self.unwatchable = f"{function.__qualname__} reads the clock"
-                elif is_module and _is_users(module) and not any(vars(value) is n for n in namespaces):
+                elif is_module and is_users(module) and not any(vars(value) is n for n in namespaces):
                     namespaces.append(vars(value))
 
 
-def _is_users(module: str | None) -> bool:
+def is_users(module: str | None) -> bool:
+    """Whether the module of this name is other than o2o's or a known library's."""
     return str(module).partition(".")[0] not in _LIBRARIES
 
 

@@ -90,7 +90,7 @@ def _check(node: Node) -> None:
 
 def _lift_inputs(module: GraphModule) -> list[Tensor]:
     """A trace holds the tensors that the work used as constants. As arguments, they can be written to."""
-    graph, arguments, inputs = module.graph, dict[str, Node](), []
+    graph, arguments, inputs = module.graph, dict[str, Node](), list[Tensor]()
     constants, start = graph.find_nodes(op="get_attr"), next(iter(graph.nodes))
     for node in constants:
         if node.target not in arguments:

@@ -77,13 +77,13 @@ def forward(inputs: Sequence[Tensor], flat: Tensor, layout: Layout, precision: s
         if dtype == flat.dtype:
             x = torch.baddbmm(bias, x, weight)
         else:
-            x = product(x.to(dtype), weight.to(dtype)) + bias
+            x = product(x.to(dtype), weight.to(dtype)) + (bias if norm else bias.to(dtype))
         if layout.layer_norm == "after":
             x = _normalised(ACTIVATIONS[layout.activation](x), *norm)
         else:
             x = ACTIVATIONS[layout.activation](_normalised(x, *norm) if norm else x)
     with in_float32(precision):
-        return torch.baddbmm(head_bias, head, x.mT).mT.contiguous()
+        return torch.baddbmm(head_bias, head, x.to(flat.dtype).mT).mT.contiguous()
 
 
 def _normalised(x: Tensor, gain: Tensor, shift: Tensor) -> Tensor:

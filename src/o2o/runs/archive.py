@@ -14,7 +14,8 @@ from torch import Tensor
 from o2o.errors import O2OError
 from o2o.system.files import atomic
 
-FORMAT = 1
+# The version that each kind is written in, where it is past 1. Every earlier version is read too.
+_FORMATS = {"checkpoint": 2}  # 2 says which phases were compiled
 
 
 class Damaged(O2OError):
@@ -24,7 +25,8 @@ class Damaged(O2OError):
 def write(path: Path, kind: str, facts: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
     text = json.dumps(facts)
     tensors = {name: tensor.contiguous() for name, tensor in tensors.items()}
-    header = {"kind": kind, "format": str(FORMAT), "facts": text, "crc32": _checksum(text, tensors)}
+    version = str(_FORMATS.get(kind, 1))
+    header = {"kind": kind, "format": version, "facts": text, "crc32": _checksum(text, tensors)}
     with atomic(path) as scratch:
         scratch.write_bytes(safetensors.torch.save(tensors, header))
 
@@ -50,7 +52,7 @@ def _opened(path: Path, kind: str) -> Iterator[tuple[Any, dict[str, str]]]:
             header = file.metadata() or {}
             if header.get("kind") != kind:
                 raise Damaged(f"{path} is not an o2o {kind}")
-            if header.get("format") != str(FORMAT):
+            if header.get("format") not in [str(n + 1) for n in range(_FORMATS.get(kind, 1))]:
                 raise O2OError(f"{path} has format {header.get('format')}, from a newer o2o. Upgrade o2o.")
             yield file, header
     except safetensors.SafetensorError as error:

@@ -26,10 +26,12 @@ class Checkpoint:
     pretraining: str | None = None  # the cache's key, if every offline step so far was taken under it
     long_seeds: bool = True  # see `Pool`; the first release's checkpoints do not say
     unlogged: Totals = field(default_factory=dict)  # since the last row, so a resumed run logs the same means
+    compiled: dict[str, bool] = field(default_factory=dict)  # for each phase that has made an update
 
     def write(self, path: Path) -> None:
         facts = {"phase": self.phase, "step": self.step, "data_sha256": self.data_sha256}
         facts |= {"pretraining": self.pretraining, "long_seeds": self.long_seeds, "unlogged": self.unlogged}
+        facts |= {"compiled": self.compiled}
         metrics = torch.tensor(np.frombuffer(self.metrics.encode(), np.uint8))
         archive.write(path, "checkpoint", facts, {**self.tensors, "metrics": metrics})
 

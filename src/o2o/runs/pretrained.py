@@ -25,9 +25,9 @@ _NO_EFFECT: dict[str, Any] = {
 
 
 class Entry:
-    def __init__(self, run: RunSettings, data_sha256: str, device_type: str) -> None:
+    def __init__(self, run: RunSettings, data_sha256: str, device_type: str, compiled: bool) -> None:
         self._run = run
-        self._inputs = [run.model_dump(mode="json", exclude=_NO_EFFECT), data_sha256, device_type]
+        self._inputs = [run.model_dump(mode="json", exclude=_NO_EFFECT), data_sha256, device_type, compiled]
         self.key = self._key()
         agent = re.split("[.:]", str((run.algo.offline or {}).get("_target_")))[-1]
         words = (re.sub(r"\W+", "-", word, flags=re.ASCII)[:60] for word in (agent, run.env.name))

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from o2o.agents import build
 from o2o.config import RunSettings, compose
-from o2o.engine import Engine, gpu_count
+from o2o.engine import Engine, compiling, gpu_count
 from o2o.engine.random_streams import BLOCK
 from o2o.nn.state import member_of, restore, stack
 from o2o.policies.acting import not_training
@@ -32,7 +32,7 @@ EXTREMES = {
     "sizes and a batch of 1": Data(obs_dim=1, act_dim=1, batch_size=1),
 }
 
-_CALLS = 6  # of each graph: enough to warm up, to capture and to replay
+_CALLS = 6  # of each graph
 _FROZEN = (
     "differs when replayed: a graph keeps Python's numbers and branches as they were when it was captured, "
     "so keep what changes in a buffer, and change it in place"
@@ -118,6 +118,19 @@ class AgentContract:
         for got, wanted in zip(graphed, eager, strict=True):
             _assert_same(got, wanted, _FROZEN)
 
+    def test_compiled_equals_eager(self, phase: str) -> None:
+        """On this machine's GPU if it has one, and otherwise on its CPU."""
+        if reason := compiling.missing_compiler():
+            pytest.skip(reason)
+        outcomes = []
+        for compile in (True, False):
+            engine = Engine("auto", capture=compile)
+            with engine.session(threads=1):
+                rig = Rig(self.run, phase, engine=engine, compile=compile)
+                outcomes.append(_cycles(rig, _CALLS).outcome())
+            _assert_not_left_to_python(rig)
+        _assert_same(outcomes[0], outcomes[1], "differs when compiled", 1e-4)
+
     @pytest.mark.skipif(not gpu_count(), reason="needs a GPU")
     def test_cuda_graph_equals_eager(self, phase: str) -> None:
         graphed, eager = (self._outcomes(phase, Engine("cuda", capture=on), CHUNK) for on in (True, False))
@@ -133,6 +146,7 @@ class AgentContract:
         for _ in range(_CALLS):
             rig.train(1, updates_each=max(joined, period))
             outcomes.append(rig.outcome())
+        _assert_not_left_to_python(rig)
         return outcomes
 
     def test_training_goes_on_from_saved_state(self, phase: str) -> None:
@@ -195,6 +209,11 @@ def _cycles(rig: Rig, count: int) -> Rig:
     """Run every tick `count` times."""
     rig.train(count * rig.agent.period)
     return rig
+
+
+def _assert_not_left_to_python(rig: Rig) -> None:
+    for program in (rig.learner.program, *(policy.program for policy in rig.policies)):
+        assert not program.eager_because, f"{program.name} runs eagerly, because {program.eager_because}."
 
 
 def _assert_same(

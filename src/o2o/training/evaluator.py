@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from o2o.agents.base import Agent
 from o2o.engine import Engine
+from o2o.engine.python_state import is_users
 from o2o.envs.pool import Pool
 from o2o.envs.success import success_rate
 from o2o.nn import Adam
@@ -34,9 +35,9 @@ class Evaluator:
     ) -> None:
         self.agent, self.scalings, self.engine, self._simulators = agent, scalings, engine, simulators
         self.seeds = simulators.evaluation_seeds  # none for a run that is not evaluated
-        # A snapshot follows only the agent's tensors. A user's own `act`, or an agent that is not captured,
-        # may depend on more, so it is evaluated itself while training waits.
-        shipped = type(agent).act.__module__.startswith("o2o.")
+        # A snapshot follows only the agent's tensors. A user's class may depend on more, or hold what cannot
+        # be copied, so its agent is evaluated itself while training waits.
+        shipped = not any(is_users(type(module).__module__) for module in agent.modules())
         self._in_background = engine.capture and shipped and not simulators.single_instance
         self._snapshot = agent
         if self._in_background:

@@ -1,7 +1,7 @@
 """Sample, update, observe: the part of training that stays on the device."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -38,6 +38,7 @@ class Learner:
         done: int = 0,
         timers: Timers | None = None,
         compile: bool = False,
+        check_stop: Callable[[], None] = lambda: None,
     ) -> None:
         self.agent, self.sampler, self.replay, self.engine = agent, sampler, replay, engine
         self.batch_size, self.updates_per_step = batch_size, updates_per_step
@@ -53,7 +54,7 @@ class Learner:
         self._streams = [self._rows, *self._noise.values(), *([self._coins] if sampler else [])]
         self._members = len(keys)
 
-        self._compile = compile
+        self._compile, self._check_stop = compile, check_stop
         self.program = Program(
             engine,
             f"The {phase} update of {type(agent).__name__}",
@@ -67,10 +68,12 @@ class Learner:
 
     def prepare(self) -> None:
         """Compile the update, and get it ready to be captured. Nothing is learnt meanwhile."""
-        self.timers.switch("compiling")
+        self.timers.switch("compiling" if self._compile else "start-up")
         self._seek()
         with self.engine.updating(self.batch_size):
             self.program.prepare(self._compile)
+        if self._compile:  # Ctrl-C ends the compiler too, and the run must not go on eagerly for that
+            self._check_stop()
         self.clear_metrics()
 
     def update(self, count: int) -> None:

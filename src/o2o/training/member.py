@@ -48,6 +48,8 @@ class Member:
         self.key = (run.seed, run.env.name)
         self.reached: dict[str, int] = {}  # for each phase begun, the step of the latest checkpoint
         self.unlogged: Totals = {}  # of the latest checkpoint
+        self.compiled: dict[str, bool] = {}  # of the latest checkpoint too
+        self._provenance: dict[str, Any] = {}
         self._pretraining: str | None = None
         self.long_seeds = False  # a run that the first release began keeps the seeds that its task got then
         self._saved_phase: str | None = None  # of the last checkpoint that this process wrote
@@ -68,7 +70,7 @@ class Member:
             self._check_continuable(saved.data_sha256, saved.step if saved.phase == "online" else 0)
             self.reached = {"offline": run.offline.steps, saved.phase: saved.step}
             self._pretraining, self.long_seeds = saved.pretraining, saved.long_seeds
-            self.unlogged = saved.unlogged
+            self.unlogged, self.compiled = saved.unlogged, saved.compiled
             folder.rewind(saved.metrics)
             if saved.phase == "online" and not run.online.steps:  # stopped in the warm-up
                 self.reached = {"offline": run.offline.steps}
@@ -111,6 +113,7 @@ class Member:
                 warn(f"{path} is damaged. It is set aside as provenance.damaged, and begun again.")
                 with writing(path):
                     path.replace(path.with_suffix(".damaged"))
+        self._provenance = provenance
         self.folder.write_json(path.name, provenance)
         self.folder.remove("traceback.txt")
         if self.run.tensorboard:
@@ -141,10 +144,21 @@ class Member:
             self._record_code(phase)
         sha256, metrics, self.unlogged = self.task.data["sha256"], self.folder.metrics(), unlogged or {}
         saved = Checkpoint(
-            phase, step, sha256, metrics, tensors, self._pretraining, self.long_seeds, self.unlogged
+            phase,
+            step,
+            sha256,
+            metrics,
+            tensors,
+            self._pretraining,
+            self.long_seeds,
+            self.unlogged,
+            self.compiled,
         )
         checkpoint.save(self.folder.path, saved)
         self.reached[phase] = step
+        if self._provenance and self._provenance.get("compiled", {}) != self.compiled:
+            self._provenance = {**self._provenance, "compiled": self.compiled}
+            self.folder.write_json("provenance.json", self._provenance)
 
     def _record_code(self, phase: str) -> None:
         """Only with a phase's first checkpoint: until then an edit to its code leaves nothing stale."""
@@ -191,6 +205,7 @@ class Member:
         self.folder.rewind(pretrained.metrics)
         self.folder.write_metrics()
         self._pretraining, self.long_seeds = pretrained.pretraining, pretrained.long_seeds
+        self.compiled = pretrained.compiled
         self.save("offline", pretrained.step, pretrained.tensors)
         for row in self.folder.rows():
             self._show(row)

@@ -46,8 +46,9 @@ class Phase:
     replay: Replay
     sampler: Sampler | None
 
-    def __init__(self, context: Context, members: Sequence[Member], step: int) -> None:
+    def __init__(self, context: Context, members: Sequence[Member], step: int, compile: bool = False) -> None:
         context.timers.switch("start-up", self.name)
+        self.compile = compile
         self.context, self.run, self.members, self.step = context, context.run, members, step
         self.keys = [member.key for member in members]
         self.scalings = [member.task.scaling for member in members]
@@ -58,7 +59,7 @@ class Phase:
         self.agent.to(engine.device)
         # What the next row's means cover from before the checkpoint. The learner sums up the rest.
         self._carried = [member.unlogged if self.name in member.reached else {} for member in members]
-        self._mark = step, perf_counter()
+        self._mark = step, self._clock()
 
     @classmethod
     def steps(cls, run: RunSettings) -> tuple[int, int, int]:
@@ -92,6 +93,8 @@ class Phase:
             updates_per_step=updates,
             done=max(self.step, 0) * updates,
             timers=self.context.timers,
+            compile=self.compile,
+            check_stop=self.context.stop.check,
         )
 
     def state(self, m: int) -> State:
@@ -122,7 +125,7 @@ class Phase:
         with self.simulators, self.evaluator, progress() as bars:
             self.begin()
             bar = bars.add_task(self.name, total=last - first, completed=self.step - first)
-            self._mark = self.step, perf_counter()
+            self._mark = self.step, self._clock()
             while self.step < until and any(member.result is None for member in self.members):
                 periods = (run.log.every, eval_every, run.checkpoint.every)
                 self.advance(min(until, *(self.step - self.step % every + every for every in periods)))
@@ -138,11 +141,14 @@ class Phase:
                 if stopping or self.step == until:
                     timers.switch("evaluation")
                     self.evaluator.finish()
-                if due(run.checkpoint.every) or self.step == until or stopping:
+                compiles_next = self.compile and self.step == 0  # a stop meanwhile must not cost the warm-up
+                if due(run.checkpoint.every) or self.step == until or stopping or compiles_next:
                     timers.switch("saving")
                     states = map(self.state, range(len(self.members)))  # one at a time, unless they must wait
                     held = list(states) if self.evaluator.busy else states
-                    self.evaluator.then(partial(self._save, self.step, held, self._totals()))
+                    program = self.learner.program
+                    compiled = {self.name: program.compiled} if program.prepared else {}
+                    self.evaluator.then(partial(self._save, self.step, held, self._totals(), compiled))
                 if stopping:
                     stop.check()
             if any(member.lacks_last_row(self.name) for member in self.members):
@@ -173,9 +179,13 @@ class Phase:
         self.context.timers.switch("logging")
         return totals
 
+    def _clock(self) -> float:
+        """It stands still while the update is compiled, so that a logged rate is that of training."""
+        return perf_counter() - self.context.timers.seconds[self.name].get("compiling", 0.0)
+
     def take_rows(self, totals: list[Totals]) -> Rows:
         """Each member's training metrics since its last row."""
-        (step, time), self._mark = self._mark, (self.step, perf_counter())
+        (step, time), self._mark = self._mark, (self.step, self._clock())
         rate = (
             {"time/steps_per_second": (self.step - step) / (self._mark[1] - time)} if self.step > step else {}
         )
@@ -208,11 +218,14 @@ class Phase:
             elif member.result is None:
                 member.log({"phase": self.name, "step": step, **row})
 
-    def _save(self, step: int, states: Iterable[State], unlogged: list[Totals]) -> None:
+    def _save(
+        self, step: int, states: Iterable[State], unlogged: list[Totals], compiled: dict[str, bool]
+    ) -> None:
         self.context.timers.switch("saving")
         for member, state, totals in zip(self.members, states, unlogged, strict=True):
             broken = [name for name, value in state.items() if not value.isfinite().all()]
             if member.result is None and broken:  # it must not replace a good checkpoint
                 member.diverged(broken[0], self.name, step)
             elif member.result is None:
+                member.compiled = member.compiled | compiled
                 member.save(self.name, step, state, totals)

@@ -32,6 +32,7 @@ class Item:
     reserved: float = 0  # bytes of address space that are never touched
     files: int = 0  # held open
     shared: bool = False
+    streamed: float = 0  # bytes that every update writes anew
 
 
 def dataset(run: RunSettings) -> Item:
@@ -96,7 +97,7 @@ def agent(run: RunSettings, phase: str, obs_dim: int, act_dim: int) -> list[Item
         # Taking over from a checkpoint reads each member's state, and then stacks them.
         Item("the networks", smaller, device=state + gradients, host=2 * state),
         Item("the networks", smaller, device=snapshot + pretrained),
-        Item("the batches", f"lower {batch_key}", device=activations + draws),
+        Item("the batches", f"lower {batch_key}", device=activations + draws, streamed=activations),
     ]
 
 

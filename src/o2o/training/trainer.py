@@ -18,6 +18,7 @@ from o2o.system.deferred_stop import Stop
 from o2o.system.signals import refusing_exits
 from o2o.training import capacity
 from o2o.training.borrowing import fitted_task
+from o2o.training.compile_choice import should_compile
 from o2o.training.failures import leaving_tracebacks, recording_failure
 from o2o.training.groups import split_evenly
 from o2o.training.member import Member, check_views
@@ -75,7 +76,7 @@ def _largest_group(runs: list[RunSettings]) -> int:
 
 def _train_group(runs: list[RunSettings]) -> list[Result]:
     run, timers = runs[0], Timers()
-    engine = Engine(run.device, _captures(run))
+    engine = Engine(run.device, capture=run.capture is not False)
     # Torch's threads spin while they wait for each other, so one busy core beside them stalls them all.
     threads = 1 if run.threads == "auto" else run.threads
     with ExitStack() as stack:
@@ -107,14 +108,6 @@ def _train_group(runs: list[RunSettings]) -> list[Result]:
     return [member.result for member in members if member.result]
 
 
-def _captures(run: RunSettings) -> bool:
-    """On a CPU, where little is at stake, a user's class is not taken to be safe to replay."""
-    if run.capture != "auto":
-        return run.capture
-    nodes = filter(None, (run.algo.offline, run.algo.online, run.algo.sampler, run.algo.offline_sampler))
-    return Engine(run.device).on_gpu or all(node["_target_"].startswith("o2o.") for node in nodes)
-
-
 def _train_members(context: Context, members: list[Member]) -> None:
     run = context.run
     if run.offline.steps:
@@ -137,7 +130,10 @@ def _train_members(context: Context, members: list[Member]) -> None:
 
 def _pretrain(context: Context, members: list[Member]) -> None:
     device = context.engine.device.type
-    entries = {member: Entry(member.run, member.task.data["sha256"], device) for member in members}
+    entries = {
+        member: Entry(member.run, member.task.data["sha256"], device, should_compile(member, "offline"))
+        for member in members
+    }
     with ExitStack() as locks:
         # In one order for every job, so that no two wait for each other.
         for _, entry in sorted({entry.path: entry for entry in entries.values()}.items()):
@@ -168,7 +164,10 @@ def _catch_up(phase: type[Phase], context: Context, members: list[Member]) -> No
         start, until, *_ = sorted({*map(step, behind), last})
         if start > first:
             say(f"Resuming the {phase.name} phase from step {start:,}.")
-        phase(context, [member for member in behind if step(member) == start], start).train(until)
+        choices = {member: should_compile(member, phase.name) for member in behind if step(member) == start}
+        for choice in set(choices.values()):  # runs that were begun with different ones stay apart
+            together = [member for member in choices if choices[member] == choice]
+            phase(context, together, start, compile=choice).train(until)
     if lacking := [member for member in members if member.lacks_last_row(phase.name)]:
         phase(context, lacking, last).end_at_checkpoint()
 
