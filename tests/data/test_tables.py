@@ -6,8 +6,6 @@ import sys
 import zipfile
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet
 import pytest
 
 from o2o.config import EnvSettings
@@ -143,9 +141,10 @@ def test_parquet_with_float32_lists_and_episodes_named_in_bytes(tmp_path):
 
 
 def test_parquet_maps_are_named_as_such(tmp_path):
+    pa, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
     obs = pa.array([[("a", 1.0)]], pa.map_(pa.string(), pa.float64()))
     rows = pa.table({"obs": obs, "action": [0.5], "reward": [1.0], "done": [True]})
-    pyarrow.parquet.write_table(rows, tmp_path / "d.parquet")
+    parquet.write_table(rows, tmp_path / "d.parquet")
     with pytest.raises(O2OError, match="obs holds maps"):
         load(tmp_path / "d.parquet")
 

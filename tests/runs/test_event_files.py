@@ -2,10 +2,11 @@ import struct
 import sys
 
 import pytest
-from tensorboardX.proto.event_pb2 import Event
 
 from o2o.errors import O2OError
 from tests.training import quick, tiny
+
+Event = pytest.importorskip("tensorboardX.proto.event_pb2").Event
 
 
 def scalars(folder):

@@ -7,21 +7,22 @@ import sys
 from pathlib import Path
 from unittest.mock import patch
 
-import optuna
 import pytest
 from hydra.core.plugins import Plugins
 from hypothesis import given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
-from optuna.storages.journal import JournalFileBackend
 
 from o2o.errors import Interrupted
 from o2o.sweep.searching import Integers, Interval, Space
 from o2o.sweep.setting import serving_other_sweepers
-from o2o.sweep.study import Study, stored_points
 from o2o.training import trainer
 from tests.sweep.commands import SWING, TOY, WEARING, call, results, statuses
 from tests.training import quick
+
+optuna = pytest.importorskip("optuna")
+
+from o2o.sweep.study import Study, stored_points  # noqa: E402
 
 SEARCH = [*TOY, "tune=optuna", "env.min_return=0", "env.max_return=interval(10,20)"]
 
@@ -34,9 +35,8 @@ def trials(output):
 
 def stored_trials():
     (path,) = Path("runs/studies").glob("*.log")
-    return optuna.load_study(
-        study_name="o2o", storage=optuna.storages.JournalStorage(JournalFileBackend(str(path)))
-    ).trials
+    backend = optuna.storages.journal.JournalFileBackend(str(path))
+    return optuna.load_study(study_name="o2o", storage=optuna.storages.JournalStorage(backend)).trials
 
 
 @pytest.mark.slow
