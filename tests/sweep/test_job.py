@@ -9,7 +9,9 @@ import torch
 
 from o2o.agents import TD3
 from o2o.engine import memory
+from o2o.engine.cuda_graphs import Graphs
 from o2o.errors import CaptureFailed
+from o2o.testing import pretended_gpu
 from tests.sweep.commands import SWING, call, results, statuses
 
 SIX = ["-m", *SWING, "seed=range(6)", "hydra.sweeper.max_members=6"]
@@ -44,6 +46,27 @@ def test_a_lasting_error_is_met_once(monkeypatch, capsys, error):
     assert call(*SIX) == 1
     assert tried() == [6] and statuses() == ["failed"] * 6
     assert "capture=false" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_after_a_failed_capture_later_groups_wait_for_a_new_process(monkeypatch, capsys):
+    two_groups = [*SIX, "hydra.sweeper.max_members=3", "device=cuda", "workers=0"]
+    capture, tried = Graphs.capture, []
+
+    def failing(graphs, work):
+        tried.append(work)
+        return capture(graphs, torch.ones((), device="cuda").item)
+
+    with monkeypatch.context() as patch, pretended_gpu():
+        patch.setattr(Graphs, "capture", failing)
+        assert call(*two_groups) == 1
+    err = capsys.readouterr().err
+    assert len(tried) == 1 and "smaller groups" not in err and "Traceback" not in err
+    assert err.index("could not be captured") < err.index("cannot use the GPU")
+    assert err.endswith("6 of 6 runs did not finish.\n")
+    with pretended_gpu():
+        assert call(*two_groups) == 0
+    assert statuses() == ["finished"] * 6
 
 
 @pytest.mark.parametrize("text", ["CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED"])
