@@ -36,6 +36,15 @@ def test_entries_are_listed_by_name_and_size():
     assert cache()[3:] == [f"3 entries, 1.0 MB, in {cache_root()}"]
 
 
+def test_compiled_code_is_one_entry_for_each_processor():
+    for name in ("ab/one.so", "two.cpp"):
+        (path := cache_root() / "compiled" / "zen" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(bytes(1_000_000))
+    assert cache("list", "compiled")[0].split() == ["2.0", "MB", "compiled/zen"]
+    cache("clear", "compiled")
+    assert left() == ["IQL_hopper_seed0.safetensors", "ant.hdf5", "hopper.hdf5"]
+
+
 @pytest.mark.parametrize(
     ("words", "kept"),
     [

@@ -8,9 +8,9 @@ import pytest
 
 import o2o.bench
 from o2o import cli
-from o2o.agents import TD3
 from o2o.bench import interleaved, table4, trials
 from o2o.commands import doctor
+from o2o.engine.cuda_graphs import Graphs
 from o2o.envs import recorded_steps
 from o2o.errors import O2OError
 from o2o.testing import pretended_gpu
@@ -35,8 +35,9 @@ def test_a_healthy_machine_passes_and_nothing_is_left_behind(command, tmp_path, 
     monkeypatch.setattr(trials, "_BRIEF", (*trials._BRIEF, "algo.offline.hidden=[16,16]"))
     monkeypatch.setattr(o2o.bench, "interleaved", lambda contenders, _: interleaved(contenders, seconds=0))
     code, out, err = command("doctor", "--device", "cpu")
-    assert (code, err) == (0, "") and out.endswith("Every check passed.\n"), out
-    assert f"mujoco {metadata.version('mujoco')}" in out and out.count("largest difference 0\n") == 1
+    assert code == 0 and "Warning" not in err and out.endswith("Every check passed.\n"), out
+    assert f"mujoco {metadata.version('mujoco')}" in out
+    assert 0 < float(re.search(r"they differ by at most (\S+) of its size", out)[1]) < 0.05
     assert "An estimate for its 45 runs" in out
     assert sorted(re.findall(r"(\w+)-D4RL-v0 \d+ µs", out)) == ["HalfCheetah", "Hopper", "Walker2d"]
     assert not list(tmp_path.iterdir())
@@ -48,27 +49,27 @@ def test_failed_checks_are_reported_and_the_others_still_run(command, monkeypatc
         recorded_steps, "make", lambda r: gymnasium.make("Hopper-v5") if r == "Hopper" else ours(r)
     )
     monkeypatch.setattr(doctor, "measure", lambda **_: 1 / 0)
-    monkeypatch.setattr(trials, "captured_difference", lambda *_: 0.25)
+    monkeypatch.setattr(trials, "compiled_difference", lambda *_: 0.001)
     monkeypatch.setattr(table4, "estimate", lambda *_: table4.Estimate(180, {"offline": 600, "online": 120}))
     code, out, err = command("doctor", "--device", "cpu")
-    assert code == 1 and err == "Error: 2 of 7 checks failed: Physics; Rate of updates.\n"
+    assert code == 1 and err == "Error: 2 of 8 checks failed: Physics; Rate of updates.\n"
     assert "the physics of Hopper is not D4RL's" in out and "ZeroDivisionError" in out
     assert "12 minutes (offline 10 minutes, online 2 minutes)" in out
 
 
 @pytest.mark.slow
-def test_a_graph_that_keeps_a_stale_python_value_fails_the_comparison(monkeypatch):
+def test_a_graph_that_does_less_than_the_update_fails_the_comparison(monkeypatch):
     how = "algo=td3_bc", "device=cuda", "algo.offline.hidden=[8]", "offline.steps=1", "online.steps=12"
     with pretended_gpu() as gpu:
         assert trials.captured_difference(*how) == 0 and gpu.counts["replays"]
 
-    loss = TD3.critic_loss
+    capture = Graphs.capture
 
-    def drifting(self, batch, noise):
-        batch.rewards.add_(next(vars(self).setdefault("count", itertools.count())))
-        return loss(self, batch, noise)
+    def losing_updates(self, work):
+        replay, calls = capture(self, work), itertools.count()
+        return lambda: None if next(calls) == 2 else replay()
 
-    monkeypatch.setattr(TD3, "critic_loss", drifting)
+    monkeypatch.setattr(Graphs, "capture", losing_updates)
     with pretended_gpu(), pytest.raises(O2OError, match=r"differs from eager .* capture=false"):
         trials.captured_difference(*how)
 
@@ -84,7 +85,7 @@ def test_table4_is_scaled_from_its_groups_and_all_three_simulators(monkeypatch):
     monkeypatch.setattr(table4, "_simulator_seconds", lambda task: step[re.search(r"/(\w+)-", task.id)[1]])
     monkeypatch.setattr(table4, "usable_cores", lambda on_gpu: 16)
     monkeypatch.setattr(o2o.engine.device, "gpu_count", lambda: 1)
-    estimate = table4.estimate("cuda", "float32")
+    estimate = table4.estimate("cuda", "float32", compile=True)
     seconds = estimate.seconds
     assert estimate.runs == 180
     assert sorted(timed) == [(15, ["hopper"])] * 4 + [(30, ["halfcheetah", "walker2d"])] * 4

@@ -11,7 +11,7 @@ CPU = torch.device("cpu")
 def draw(keys, step, name="a", phase="online", kind="normal"):
     stream = Stream(keys, name, phase, [4], CPU, kind)
     stream.seek(step)
-    return stream.at(torch.tensor([step % BLOCK]))[0]
+    return stream.at(torch.tensor(step % BLOCK))
 
 
 @given(st.lists(st.integers(-(2**63), 2**64 - 1), min_size=2, max_size=4, unique=True), st.integers(0, 10**9))

@@ -3,6 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from o2o.engine import Engine
 from o2o.nn import MLP, Critic, GaussianPolicy, Spec, precision
@@ -126,18 +127,19 @@ def test_bfloat16_rounds_the_hidden_layers_only(layer_norm, native, monkeypatch)
         assert 1e-4 < (got - exact).norm() / exact.norm() < 0.1
 
 
-def test_tf32_is_allowed_in_the_hidden_layers_and_not_in_the_head(monkeypatch):
-    allowed, bmm = {}, torch.bmm
+def test_tf32_is_allowed_in_the_hidden_layers_and_touches_no_value():
+    class Noting(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            result = func(*args, **(kwargs or {}))
+            if "bmm" in func.__name__:
+                allowed[result.shape[1:]] = torch.backends.cuda.matmul.allow_tf32
+            return result
 
-    def noting(a, b, **out):
-        allowed[a.shape[1], a.shape[2], b.shape[2]] = torch.backends.cuda.matmul.allow_tf32
-        return bmm(a, b, **out)
-
-    monkeypatch.setattr(torch, "bmm", noting)
-    engine, net = Engine(), MLP(spec(0), [3, 8, 2])
-    with engine.session(1, "tf32"), engine.updating(5):
-        net(torch.ones(1, 5, 3)).sum().backward()
-    assert allowed == {(5, 4, 8): True, (4, 5, 8): True, (2, 8, 5): False, (5, 2, 8): False, (2, 5, 8): False}
+    allowed, engine, net, x = {}, Engine(), MLP(spec(0), [3, 8, 1]), torch.linspace(-1, 1, 15).view(1, 5, 3)
+    with engine.session(1, "tf32"), engine.updating(5), Noting():
+        (values := net(x)).sum().backward()
+    assert allowed == {(5, 8): True, (3, 8): True}  # the hidden layer and its gradient
+    torch.testing.assert_close(values, one_by_one(net, x))
 
 
 def test_the_gaussians_log_density_has_the_right_first_and_second_derivatives():

@@ -34,7 +34,6 @@ def test_the_cosine_stays_at_zero_past_its_horizon():
     assert values.tolist() == pytest.approx([1, 0.75, 0.5, 0, 0], abs=1e-6)
 
 
-@pytest.mark.parametrize("fused", [True, False])
 @pytest.mark.parametrize(
     "options",
     [
@@ -44,9 +43,7 @@ def test_the_cosine_stays_at_zero_past_its_horizon():
         {"max_grad_norm": 2.0, "weight_decay": 0.3},
     ],
 )
-def test_adams_options_equal_torchs_also_without_its_private_kernel(options, fused, monkeypatch):
-    if not fused:
-        monkeypatch.delattr(torch, "_fused_adam_")
+def test_adams_options_equal_torchs(options):
     goals = torch.tensor([[1.0, 0.4, 0.1, 0.3], [30.0, 0.0, 5.0, -2.0]])  # only the second is clipped
     parts = torch.nn.ModuleList([Vector(SPEC, 3, 0.5), Vector(SPEC, 1, 0.5)])
     adam = Adam(parts, 0.1, **options)

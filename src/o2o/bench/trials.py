@@ -39,11 +39,11 @@ def trained(runs: Sequence[RunSettings]) -> Iterator[list[Path]]:
         yield [result.folder for result in results]
 
 
-def compiled_difference(algo: str, device: str, precision: Precision) -> float:
+def compiled_difference(device: str, precision: Precision) -> float:
     """How far one compiled offline update ends from the eager one. Raises if a run would not compile it."""
     engine = Engine(device, capture=True)
     with engine.session(1, precision):
-        learner = learner_of(algo, 1, engine, compile=True)
+        learner = learner_of("iql", 1, engine, compile=True)
         learner.prepare()
     if learner.program.eager_because:
         raise O2OError(f"Updates would run eagerly, because {learner.program.eager_because}.")

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from o2o.nn.precision import hidden_dtype, in_float32, product
+from o2o.nn.precision import hidden_dtype, product
 
 Activation = Literal["relu", "elu", "gelu", "silu", "mish", "tanh"]
 Norm = bool | Literal["after"]  # a LayerNorm before each activation, or after it
@@ -82,8 +82,9 @@ def forward(inputs: Sequence[Tensor], flat: Tensor, layout: Layout, precision: s
             x = _normalised(ACTIVATIONS[layout.activation](x), *norm)
         else:
             x = ACTIVATIONS[layout.activation](_normalised(x, *norm) if norm else x)
-    with in_float32(precision):
-        return torch.baddbmm(head_bias, head, x.to(flat.dtype).mT).mT.contiguous()
+    if precision == "tf32" and head.shape[1] == 1:  # a value needs all its digits, and this is no product
+        return (x * head).sum(2, keepdim=True) + head_bias
+    return torch.baddbmm(head_bias, head, x.to(flat.dtype).mT).mT.contiguous()
 
 
 def _normalised(x: Tensor, gain: Tensor, shift: Tensor) -> Tensor:

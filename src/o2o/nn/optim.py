@@ -63,8 +63,10 @@ class Adam(nn.Module):
             self.count += 1
             # Both bias corrections go into the step size and ε. Stacking the two makes compiled code compute
             # them once, and not again for every weight.
-            correction = (1 - second**self.count).sqrt()
-            size, epsilon = torch.stack([lr * correction / (1 - first**self.count), 1e-8 * correction])
+            count = self.count.double()  # 1 − 0.999 has few digits in float32
+            correction = (1 - second**count).sqrt()
+            both = torch.stack([lr * correction / (1 - first**count), 1e-8 * correction])
+            size, epsilon = both.to(self.count.dtype)
             for i, (weights, gradient) in enumerate(zip(self.weights, gradients, strict=True)):
                 if self.weight_decay and self.decoupled_weight_decay:
                     weights.mul_(1 - lr * self.weight_decay)

@@ -1,7 +1,7 @@
-"""The precision of the hidden layers during an update. Weights, heads and acting stay in float32."""
+"""The precision of the hidden layers during an update. Weights, values and acting stay in float32."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 
@@ -22,11 +22,6 @@ def updating_in(precision: str) -> Iterator[None]:
 
 def hidden_dtype(precision: str | None, weights: Tensor) -> torch.dtype:
     return torch.bfloat16 if precision == "bf16" else weights.dtype
-
-
-def in_float32(precision: str | None) -> AbstractContextManager[None]:
-    """For a head's products. Under `tf32` the engine has allowed TF32 for all others."""
-    return allowing_tf32(False) if precision == "tf32" else nullcontext()
 
 
 @contextmanager
