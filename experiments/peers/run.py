@@ -20,7 +20,18 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from sizes import ACT, BATCH, HIDDEN, OBS, ONLINE_UNIT, TASK, weights_per_update
+from sizes import (
+    ACT,
+    BATCH,
+    HIDDEN,
+    OBS,
+    OFFLINE,
+    ONLINE,
+    ONLINE_UNIT,
+    REBRAC_HIDDEN,
+    TASK,
+    weights_per_update,
+)
 
 from o2o.engine import cpu_matmul
 from o2o.nn.precision import cpu_has_bfloat16
@@ -28,9 +39,23 @@ from o2o.runs.provenance import provenance
 from o2o.system.files import cache_root
 
 HERE = Path(__file__).resolve().parent
-OFFLINE, ONLINE = ("td3_bc", "iql"), ("td3", "sac")
-PEERS = ("jax", "d3rlpy", "d3rlpy-fused", "torchrl", "torchrl-compiled")
-D3RLPY = "d3rlpy==2.8.1"  # the other pins are in requirements.txt
+TORCH_PEERS = ("d3rlpy", "d3rlpy-fused", "torchrl", "torchrl-compiled")
+PEERS = ("jax", "jax-bf16", *TORCH_PEERS)
+D3RLPY = "d3rlpy==2.8.1"  # installed without its dependencies, since TorchRL refuses its pin of Gymnasium
+REQUIREMENTS = {
+    "jax": ["jax==0.10.2", "optax==0.2.9"],
+    "torchrl": ["torchrl==0.15.0", "tensordict==0.15.7"],
+    "d3rlpy": [
+        "click",
+        "colorama",
+        "dataclasses-json",
+        "gym==0.26.2",
+        "h5py",
+        "scikit-learn",
+        "structlog",
+        "tqdm",
+    ],
+}
 REPEAT_SECONDS = 0.6  # offline; an online repeat is ONLINE_UNIT steps
 # What o2o sets for itself while it trains, and the peers get too.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(512 << 20)}
@@ -53,22 +78,25 @@ class Contender(NamedTuple):
 
 def contenders(algo: str) -> list[Contender]:
     if algo in ONLINE:
-        return [Contender(name, algo) for name in ("o2o", *PEERS) if name != "jax"]
+        return [Contender(name, algo) for name in ("o2o", *TORCH_PEERS)]
     groups = [Contender(name, algo, members) for name in ("o2o", "jax") for members in (1, 5)]
-    on_mkl = ("o2o-mkl", "bound-mkl") if cpu_matmul.onednn_helps() else ()
-    in_bf16 = ("o2o-bf16",) if cpu_has_bfloat16() else ()
-    return groups + [Contender(name, algo) for name in (*PEERS[1:], "plain", "bound", *on_mkl, *in_bf16)]
+    in_bf16 = ("o2o-bf16", "jax-bf16") if cpu_has_bfloat16() else ()
+    others = () if algo == "rebrac" else (*TORCH_PEERS, "plain", "bound")
+    return groups + [Contender(name, algo) for name in ("o2o-eager", *in_bf16, *others)]
 
 
-def install(folder: Path) -> None:
-    """The peers, on the very torch and simulator that o2o runs on here."""
-    shared = [f"{name}=={version(name)}" for name in ("torch", "gymnasium", "mujoco", "numpy")]
+def install(folder: Path, libraries: set[str]) -> None:
+    """Only these peers, on the very torch and simulator that o2o runs on here."""
     if not (folder / "bin/python").exists():
         venv.create(folder, with_pip=True, symlinks=True)
+    wanted = [f"numpy=={version('numpy')}", *(pin for library in libraries for pin in REQUIREMENTS[library])]
+    if libraries - {"jax"}:
+        wanted += [f"{name}=={version(name)}" for name in ("torch", "gymnasium", "mujoco")]
+        wanted.append("gymnasium[mujoco]")
     pip = [folder / "bin/python", "-m", "pip", "install", "-q", "--no-warn-conflicts"]
-    for wanted in ([*shared, "gymnasium[mujoco]", "-r", HERE / "requirements.txt"], ["--no-deps", D3RLPY]):
-        if subprocess.run([*pip, *wanted]).returncode:
-            sys.exit(f"The peers did not install. If pip cannot find {shared[0]}, set PIP_EXTRA_INDEX_URL.")
+    for arguments in (wanted, ["--no-deps", D3RLPY]) if "d3rlpy" in libraries else (wanted,):
+        if subprocess.run([*pip, *arguments]).returncode:
+            sys.exit("The peers did not install. If pip cannot find o2o's torch, set PIP_EXTRA_INDEX_URL.")
 
 
 class Worker:
@@ -105,7 +133,7 @@ class Worker:
             sys.exit(f"{contender} failed: see {self.log}")
         self.versions, updates = answer["versions"], count * contender.members
         share = answer["weights"] / updates / weights_per_update(contender.algo)
-        if "bound" not in contender.name and abs(share - 1) > 0.002:  # o2o pads its weights a little
+        if contender.name != "bound" and abs(share - 1) > 0.002:  # o2o pads its weights a little
             sys.exit(f"{contender} stepped {share:.1%} of the weights that it should have.")
         return updates / answer["seconds"]
 
@@ -163,9 +191,9 @@ def main() -> None:
     args = parser.parse_args()
     args.env = args.env.absolute()
     args.out.mkdir(parents=True, exist_ok=True)
-    install(args.env)
 
     field = [c for algo in dict.fromkeys(args.algos) for c in contenders(algo) if c.name not in args.without]
+    install(args.env, {c.library for c in field} - {"o2o"})
     setup = provenance(onednn=cpu_matmul.onednn_helps())
     with ExitStack() as stack:
         founders = {c.process: c for c in field}
@@ -182,6 +210,7 @@ def main() -> None:
         "load_in_the_last_minute": round(os.getloadavg()[0], 2),
         "work": {"obs": OBS, "actions": ACT, "hidden": HIDDEN, "batch": BATCH, "task": TASK, "threads": 1},
     }
+    setup["work"]["rebrac_hidden"] = REBRAC_HIDDEN
     (args.out / "setup.json").write_text(json.dumps(setup, indent=2) + "\n")
     print(f"{'':<34}{'critic updates/s':<28}o2o with one member, over this")
     for row in rows:

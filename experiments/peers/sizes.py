@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+OFFLINE, ONLINE = ("td3_bc", "iql", "rebrac"), ("td3", "sac")
 OBS, ACT, HIDDEN, BATCH, ROWS = 17, 6, [256, 256], 256, 200_000
+REBRAC_HIDDEN = [256, 256, 256]  # as its authors have it
 TASK = "HalfCheetah-v5"
 WARM_UP = 1000  # random steps before the online updates, never timed
 ONLINE_UNIT = 100  # online repeats are multiples of this
@@ -18,16 +20,18 @@ Workload = Callable[[int], tuple[float, float]]
 
 def weights_per_update(algo: str) -> float:
     """How many weights Adam steps for each critic update. A wrong size or delay changes it."""
+    hidden = REBRAC_HIDDEN if algo == "rebrac" else HIDDEN
 
     def network(n_in: int, n_out: int) -> int:
-        return sum((a + 1) * b for a, b in pairwise([n_in, *HIDDEN, n_out]))
+        return sum((a + 1) * b for a, b in pairwise([n_in, *hidden, n_out]))
 
-    critics = 2 * network(OBS + ACT, 1)
+    norms = 2 * sum(hidden) if algo == "rebrac" else 0  # the gains and shifts of one critic's LayerNorms
+    critics = 2 * (network(OBS + ACT, 1) + norms)
     if algo == "iql":
         return critics + network(OBS, 1) + network(OBS, ACT) + ACT
     if algo == "sac":
         return critics + network(OBS, 2 * ACT) + 1
-    return critics + network(OBS, ACT) / 2  # TD3 and TD3+BC train the actor every second time
+    return critics + network(OBS, ACT) / 2  # TD3, TD3+BC and ReBRAC train the actor every second time
 
 
 def timed(work: Callable[[int], None], stepped: Callable[[], float]) -> Workload:

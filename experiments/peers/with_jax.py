@@ -1,4 +1,4 @@
-"""TD3+BC and IQL as the JAX libraries arrange them: one jitted scan over updates, mapped over seeds."""
+"""TD3+BC, IQL and ReBRAC as the JAX libraries arrange them: a jitted scan of updates, mapped over seeds."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,27 +8,55 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import optax
-from sizes import ACT, BATCH, HIDDEN, OBS, ROWS, Workload, rows, timed
+from sizes import ACT, BATCH, HIDDEN, OBS, REBRAC_HIDDEN, ROWS, Workload, rows, timed
 
 SCANNED = 10  # critic updates in one compiled call
 ADAM = optax.adam(3e-4)
 State = dict[str, Any]  # each network, its target under `target_NAME`, and its Adam under `adam_NAME`
+Net = Callable[..., jax.Array]  # `mlp` in one precision
 
 
-def network(key: jax.Array, n_in: int, n_out: int) -> list[tuple[jax.Array, jax.Array]]:
-    layers = zip(jax.random.split(key, len(HIDDEN) + 1), pairwise([n_in, *HIDDEN, n_out]), strict=True)
-    return [(jax.random.uniform(k, (a, b), minval=-1) * a**-0.5, jnp.zeros(b)) for k, (a, b) in layers]
+def network(key: jax.Array, sizes: list[int], layer_norm: bool = False) -> list[tuple[jax.Array, ...]]:
+    """Each layer's weight and bias, and then the gain and shift of a hidden layer's LayerNorm."""
+    keyed = zip(jax.random.split(key, len(sizes) - 1), pairwise(sizes), strict=True)
+    *hidden, head = [
+        (jax.random.uniform(k, (a, b), minval=-1) * a**-0.5, jnp.zeros(b)) for k, (a, b) in keyed
+    ]
+    if layer_norm:
+        hidden = [(weight, bias, bias + 1, bias) for weight, bias in hidden]
+    return [*hidden, head]
 
 
-def mlp(layers: Any, *inputs: jax.Array) -> jax.Array:
+@jax.custom_vjp
+def bf16_product(x: jax.Array, weight: jax.Array) -> jax.Array:
+    """Operands in bfloat16 and the result in float32, in the backward pass too."""
+    return jnp.dot(x.astype(jnp.bfloat16), weight.astype(jnp.bfloat16), preferred_element_type=jnp.float32)
+
+
+def _forward(x: jax.Array, weight: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+    return bf16_product(x, weight), (x.astype(jnp.bfloat16), weight.astype(jnp.bfloat16))
+
+
+def _backward(operands: tuple[jax.Array, jax.Array], gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
+    x, weight = (jax.lax.optimization_barrier(each.T) for each in operands)  # a transposed copy is faster
+    return bf16_product(gradient, weight), bf16_product(x, gradient)
+
+
+bf16_product.defvjp(_forward, _backward)
+
+
+def mlp(product: Callable[[jax.Array, jax.Array], jax.Array], layers: Any, *inputs: jax.Array) -> jax.Array:
+    """`product` is that of the hidden layers. The weights and the head are float32."""
     x = jnp.concatenate(inputs, -1)
-    for weight, bias in layers[:-1]:
-        x = jax.nn.relu(x @ weight + bias)
+    for weight, bias, *norm in layers[:-1]:
+        x = jax.nn.relu(product(x, weight) + bias)
+        if norm:
+            x = jax.nn.standardize(x) * norm[0] + norm[1]
     return x @ layers[-1][0] + layers[-1][1]
 
 
-def values(critics: Any, obs: jax.Array, actions: jax.Array) -> jax.Array:
-    return jnp.stack([mlp(critic, obs, actions)[:, 0] for critic in critics])
+def values(net: Net, critics: Any, obs: jax.Array, actions: jax.Array) -> jax.Array:
+    return jnp.stack([net(critic, obs, actions)[:, 0] for critic in critics])
 
 
 def descend(state: State, name: str, loss: Callable[[Any], jax.Array]) -> State:
@@ -44,50 +72,75 @@ def sample(data: Any, key: jax.Array) -> list[jax.Array]:
     return [column[jax.random.randint(key, (BATCH,), 0, ROWS)] for column in data]
 
 
-def fit_critics(state: State, obs: jax.Array, actions: jax.Array, y: jax.Array) -> State:
-    return descend(state, "critics", lambda critics: ((values(critics, obs, actions) - y) ** 2).mean(1).sum())
+def fit_critics(net: Net, state: State, obs: jax.Array, actions: jax.Array, y: jax.Array) -> State:
+    return descend(
+        state, "critics", lambda critics: ((values(net, critics, obs, actions) - y) ** 2).mean(1).sum()
+    )
 
 
-def td3_bc(data: Any, state: State, key: jax.Array) -> State:
+def smoothed(net: Net, state: State, obs: jax.Array, key: jax.Array) -> jax.Array:
+    noise = jnp.clip(0.2 * jax.random.normal(key, (BATCH, ACT)), -0.5, 0.5)
+    return jnp.clip(jnp.tanh(net(state["target_actor"], obs)) + noise, -1, 1)
+
+
+def td3_bc(net: Net, data: Any, state: State, key: jax.Array) -> State:
     """Two critic updates and one of the actor, so that the delay needs no branch."""
     for rows_key, noise_key in jax.random.split(key, (2, 2)):
         s, a, r, s2, d = sample(data, rows_key)
-        noise = jnp.clip(0.2 * jax.random.normal(noise_key, a.shape), -0.5, 0.5)
-        a2 = jnp.clip(jnp.tanh(mlp(state["target_actor"], s2)) + noise, -1, 1)
-        state = fit_critics(state, s, a, r + 0.99 * (1 - d) * values(state["target_critics"], s2, a2).min(0))
+        a2 = smoothed(net, state, s2, noise_key)
+        q2 = values(net, state["target_critics"], s2, a2).min(0)
+        state = fit_critics(net, state, s, a, r + 0.99 * (1 - d) * q2)
 
     def actor_loss(actor: Any) -> jax.Array:
-        own = jnp.tanh(mlp(actor, s))
-        q = mlp(state["critics"][0], s, own)
+        own = jnp.tanh(net(actor, s))
+        q = net(state["critics"][0], s, own)
         return -2.5 * q.mean() / jax.lax.stop_gradient(jnp.abs(q).mean()) + ((own - a) ** 2).mean()
 
     return follow(follow(descend(state, "actor", actor_loss), "actor"), "critics")
 
 
-def iql(data: Any, state: State, key: jax.Array) -> State:
+def rebrac(net: Net, data: Any, state: State, key: jax.Array) -> State:
+    """Two critic updates and one of the actor, which climbs the lower of both critics."""
+    for rows_key, noise_key in jax.random.split(key, (2, 2)):
+        s, a, r, s2, d, logged = sample(data, rows_key)
+        a2 = smoothed(net, state, s2, noise_key)
+        q2 = values(net, state["target_critics"], s2, a2).min(0) - 0.01 * ((a2 - logged) ** 2).sum(1)
+        state = fit_critics(net, state, s, a, r + 0.99 * (1 - d) * q2)
+
+    def actor_loss(actor: Any) -> jax.Array:
+        own = jnp.tanh(net(actor, s))
+        q = values(net, state["critics"], s, own).min(0)
+        return 0.05 * ((own - a) ** 2).sum(1).mean() - q.mean() / jax.lax.stop_gradient(jnp.abs(q).mean())
+
+    return follow(follow(descend(state, "actor", actor_loss), "actor"), "critics")
+
+
+def iql(net: Net, data: Any, state: State, key: jax.Array) -> State:
     s, a, r, s2, d = sample(data, key)
-    q = values(state["target_critics"], s, a).min(0)
+    q = values(net, state["target_critics"], s, a).min(0)
 
     def value_loss(value: Any) -> jax.Array:
-        u = q - mlp(value, s)[:, 0]
+        u = q - net(value, s)[:, 0]
         return (jnp.where(u < 0, 0.3, 0.7) * u**2).mean()
 
     state = descend(state, "value", value_loss)
-    weights = jnp.minimum(jnp.exp(3 * (q - mlp(state["value"], s)[:, 0])), 100)
+    weights = jnp.minimum(jnp.exp(3 * (q - net(state["value"], s)[:, 0])), 100)
 
     def actor_loss(actor: Any) -> jax.Array:
-        mean, std = jnp.tanh(mlp(actor[0], s)), jnp.exp(jnp.clip(actor[1], -5, 2))
+        mean, std = jnp.tanh(net(actor[0], s)), jnp.exp(jnp.clip(actor[1], -5, 2))
         return -(weights * jax.scipy.stats.norm.logpdf(a, mean, std).sum(1)).mean()
 
-    state = fit_critics(state, s, a, r + 0.99 * (1 - d) * mlp(state["value"], s2)[:, 0])
+    state = fit_critics(net, state, s, a, r + 0.99 * (1 - d) * net(state["value"], s2)[:, 0])
     return follow(descend(state, "actor", actor_loss), "critics")
 
 
 def initial(algo: str, key: jax.Array) -> State:
     keys = jax.random.split(key, 4)
-    state = {"actor": network(keys[0], OBS, ACT), "critics": [network(k, OBS + ACT, 1) for k in keys[2:]]}
+    hidden = REBRAC_HIDDEN if algo == "rebrac" else HIDDEN
+    critics = [network(k, [OBS + ACT, *hidden, 1], layer_norm=algo == "rebrac") for k in keys[2:]]
+    state = {"actor": network(keys[0], [OBS, *hidden, ACT]), "critics": critics}
     if algo == "iql":
-        state |= {"actor": (state["actor"], jnp.zeros(ACT)), "value": network(keys[1], OBS, 1)}
+        state |= {"actor": (state["actor"], jnp.zeros(ACT)), "value": network(keys[1], [OBS, *hidden, 1])}
     followed = ("critics",) if algo == "iql" else ("critics", "actor")
     adams = {f"adam_{name}": ADAM.init(weights) for name, weights in state.items()}
     return state | adams | {f"target_{name}": state[name] for name in followed}
@@ -96,7 +149,11 @@ def initial(algo: str, key: jax.Array) -> State:
 def workload(name: str, algo: str, members: int) -> Workload:
     obs, actions, rewards, terminals = rows()
     data = [jnp.asarray(column, jnp.float32) for column in (obs[:-1], actions, rewards, obs[1:], terminals)]
-    update, length = (td3_bc, SCANNED // 2) if algo == "td3_bc" else (iql, SCANNED)
+    if algo == "rebrac":
+        data.append(jnp.roll(data[1], -1, 0))  # the next actions
+    net = partial(mlp, bf16_product if name == "jax-bf16" else jnp.matmul)
+    update = partial({"td3_bc": td3_bc, "iql": iql, "rebrac": rebrac}[algo], net)
+    length = SCANNED if algo == "iql" else SCANNED // 2
 
     def scan(data: Any, state: State, key: jax.Array) -> tuple[State, jax.Array]:
         keys = jax.random.split(key, length + 1)
