@@ -14,9 +14,7 @@ from o2o import bench
 from o2o.engine import Program
 from o2o.nn import Adam
 
-LEAD = (
-    20  # online steps in a row of metrics. The first row includes the warm-up, and is left out
-)
+LEAD = 20  # online steps in a row of metrics. The first row includes the warm-up, and is left out
 
 _adams: list[Adam] = []
 _plain_adams: set[torch.optim.Optimizer] = set()
