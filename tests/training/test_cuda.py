@@ -9,8 +9,8 @@ from o2o.testing.gpu.streams import Stream
 from tests.training import tiny
 
 GROUP = ("seed=[0,1,2]", "eval.episodes=2", "checkpoint.every=1000")
-GRAPHED = ("device=cuda", "capture=true")
-# A graph costs four slow passes, so most runs have few and short ones. `AgentContract` tries every agent.
+GRAPHED = ("device=cuda", "capture=true", "compile=false")
+# Tracing and capturing are slow, so most runs have few and short graphs. `AgentContract` tries every agent.
 FEW_GRAPHS = ("offline.steps=4", "online.steps=20", "algo.updates_per_step=1", "eval.every=10")
 # Long enough for both phases to replay joined updates, and for the online one to reach a new block of draws.
 LONG_ENOUGH = ("offline.steps=60", "online.steps=40", "algo.updates_per_step=3")
@@ -57,11 +57,13 @@ def test_the_pretended_gpu_resumes_to_the_result_of_the_cpu(train, algo, setting
     assert_same_runs(resumed, train(algo, "cpu", *same))
 
 
+@pytest.mark.slow
 def test_a_short_run_on_the_pretended_gpu_gives_the_result_of_the_cpu(train):
     short = ("offline.steps=2", "online.warmup=1", "online.steps=10", "algo.updates_per_step=1", "workers=0")
     with pretended_gpu() as gpu:
         graphed = train("drb_tdc", "gpu", *GRAPHED, *short)
     assert gpu.counts["replays"] > gpu.counts["captures"] > 0
+    assert (gpu.counts["compilations"], gpu.counts["pageable_uploads"]) == (0, 0)
     assert_same_runs(graphed, train("drb_tdc", "cpu", *short))
 
 
@@ -71,17 +73,47 @@ def test_an_engine_that_forgot_to_order_its_streams_would_be_refused(train, monk
         train("td3_bc", "gpu", *GRAPHED, "workers=0")
 
 
+def check_against_eager_and_a_resume(train, algo, compile, *settings):
+    """A graph may run other kernels of cuBLAS than eager code, and compiled code sums in other orders."""
+    same = *GRAPHED, *settings, f"compile={compile}"
+    graphed = train(algo, "graphed", *same)
+    train(algo, "resumed", *same, "online.steps=10")
+    assert_same_runs(train(algo, "resumed", *same), graphed)
+    for folder, eager in zip(
+        graphed, train(algo, "eager", *same, "capture=false", "compile=false"), strict=True
+    ):
+        if compile:
+            # Adam turns a rounded gradient near 0 into a whole step, so single weights may be far apart.
+            got, wanted = tiny.tensors(folder), tiny.tensors(eager)
+            of_agent = [name for name in wanted if name.startswith("agent")]
+            assert of_agent
+            for name in of_agent:
+                error = (got[name].double() - wanted[name].double()).norm()
+                assert error <= 0.1 * wanted[name].double().norm() + 1e-3, name
+        else:
+            torch.testing.assert_close(tiny.tensors(folder), tiny.tensors(eager), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_compiled_graphs_on_the_pretended_gpu_equal_eager_execution_also_after_a_resume(train, capfd):
+    with pretended_gpu() as gpu:
+        check_against_eager_and_a_resume(train, "iql", True, *FEW_GRAPHS, "workers=0")
+    assert gpu.counts["captured_compiled_calls"] > gpu.counts["compilations"] > 0
+    assert "which is slower" not in capfd.readouterr().err
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 @pytest.mark.parametrize("algo", tiny.ALGOS)
-@pytest.mark.parametrize(("width", "batch", "members"), [(16, 16, 3), (256, 256, 5)])
-def test_real_graphs_equal_eager_execution_also_after_a_resume(train, algo, width, batch, members):
+@pytest.mark.parametrize(
+    ("width", "batch", "members", "compile"), [(16, 16, 3, False), (256, 256, 5, False), (256, 256, 5, True)]
+)
+def test_real_graphs_equal_eager_execution_also_after_a_resume(
+    train, capfd, algo, width, batch, members, compile
+):
     """cuBLAS chooses its kernels and its workspace by the sizes, so those of real runs are tried too."""
     hidden = f"algo.{'online' if algo in tiny.SCRATCH else 'offline'}.hidden=[{width},{width}]"
     sizes = hidden, f"batch_size={batch}", f"seed={list(range(members))}"
-    same = *GRAPHED, *sizes, "offline.steps=120", "workers=2"
-    graphed = train(algo, "graphed", *same)
-    for folder, eager in zip(graphed, train(algo, "eager", *same, "capture=false"), strict=True):
-        torch.testing.assert_close(tiny.tensors(folder), tiny.tensors(eager), rtol=1e-3, atol=1e-4)
-    train(algo, "resumed", *same, "online.steps=20")
-    assert_same_runs(train(algo, "resumed", *same), graphed)
+    budget = FEW_GRAPHS if compile else ["offline.steps=120"]  # training amplifies rounding
+    check_against_eager_and_a_resume(train, algo, compile, *sizes, *budget, "workers=2")
+    assert "which is slower" not in capfd.readouterr().err  # as it says when it falls back to eager code
