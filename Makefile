@@ -11,7 +11,7 @@ gpu_below = nvidia-smi --query-gpu=$(1) --format=csv,noheader \
 
 PYTEST := O2O_OFFLINE=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: run test test-slow test-all lint
+.PHONY: run test test-slow test-all test-compiled lint
 
 run: $(VENV)/.run
 	$(BIN)/python -m o2o.run experiment=first
@@ -26,6 +26,10 @@ test-slow: $(VENV)/.dev
 
 test-all: $(VENV)/.dev
 	$(PYTEST)
+
+# Every algorithm's compiled update against its eager one. `test-all` compiles only a few.
+test-compiled: $(VENV)/.dev
+	$(PYTEST) --compile-all -k test_compiled_equals_eager
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -1,24 +1,38 @@
-"""What each algorithm's updates cost, as multiples of one TD3+BC update, at HalfCheetah's sizes.
+"""Times each algorithm's offline and online step through `python -m o2o.run`, on one core. Linux only.
 
-It prints the floating-point operations in the matrix products, counted, and the CPU time of one thread.
+    python experiments/algorithm_cost.py [--against CHECKOUT] [--algos iql pex] [--cases shipped] > steps.csv
+
+The task is HalfCheetah, and an online step includes acting and the simulator. Updates are compiled. A time is
+the median of five logged stretches, and `gflop` counts a step's matrix products for one member. With
+`--against`, another checkout runs the same command straight afterwards, with its own default for compiling.
 """
 
-from collections.abc import Callable
+import argparse
+import csv
+import json
+import os
+import subprocess
+import sys
+from itertools import chain
+from pathlib import Path
 from statistics import median
-from time import process_time
+from tempfile import TemporaryDirectory
 from typing import Any
 
-import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
-from o2o.config import compose
-from o2o.engine import Engine
-from o2o.engine.capture import Taped
+from o2o.config import RunSettings, compose
+from o2o.engine import compiling
 from o2o.system.files import CONF
 from o2o.testing.rig import Data, Rig
 
-ROUNDS, SECONDS = 3, 0.3  # each round times TD3+BC and then the algorithm, for at least so long
+CASES = {"shipped": (1, None), "small": (5, 48), "large": (1, 384)}  # members, and the width of each layer
+STRETCHES, STRETCH_SECONDS = 5, 0.4
+COMMON = (
+    *("env=halfcheetah-medium", "data=replica", "data.rows=2000", "env.max_episode_steps=200"),
+    *("online.warmup=100", "eval.episodes=1", "wandb.mode=disabled", "device=cpu", "workers=0"),
+)
 
 
 class Counter(TorchDispatchMode):
@@ -33,47 +47,81 @@ class Counter(TorchDispatchMode):
         return result
 
 
-def step_of(overrides: list[str], phase: str) -> tuple[Callable[[], float], float] | None:
-    """A function that times a step, and a step's operations. None if the algorithm lacks the phase."""
-    (run,) = compose.members(compose.compose(overrides))
-    if getattr(run.algo, phase) is None:
-        return None
+def settings(overrides: list[str]) -> RunSettings:
+    return compose.members(compose.compose(overrides))[0]
+
+
+def overrides_of(algo: str, members: int, width: int | None) -> list[str]:
+    overrides, shipped = [f"algo={algo}", f"seed={list(range(members))}"], settings([f"algo={algo}"]).algo
+    for phase in ("offline", "online"):
+        for key, layers in (getattr(shipped, phase) or {}).items():
+            if width and key in ("hidden", "critic_hidden") and layers:
+                overrides.append(f"++algo.{phase}.{key}={[width] * len(layers)}")
+    return overrides
+
+
+def flops_of_step(run: RunSettings, phase: str) -> float:
     online = phase == "online"
-    rows = (online and run.online.batch_size) or run.batch_size
-    rig = Rig(run, phase, [0], data=Data(17, 6, rows), engine=Engine(capture=True))
-    period, each = rig.agent.period, run.algo.updates_per_step if online else 1
+    rig = Rig(run, phase, [0], data=Data(17, 6, (online and run.online.batch_size) or run.batch_size))
     with Counter() as counter:
-        rig.learner.update(period)
+        rig.learner.update(rig.agent.period)
+    return counter.flops / rig.agent.period * (run.algo.updates_per_step if online else 1)
 
-    def seconds() -> float:
-        start, updates = process_time(), 0
-        with rig.engine.session(1, "float32"):
-            while process_time() - start < SECONDS:
-                rig.learner.update(period)
-                updates += period
-        return (process_time() - start) / updates * each
 
-    with rig.engine.session(1, "float32"):
-        rig.learner.update((Taped.WARM_UP_CALLS + 2) * period)
-    return seconds, counter.flops / period * each
+def timed(overrides: list[str], checkout: Path | None = None) -> dict[str, dict[str, float]]:
+    """For each phase, the milliseconds of a step, and the seconds of each activity."""
+    with TemporaryDirectory() as scratch:
+        env = os.environ | {"O2O_CACHE": scratch, "OMP_NUM_THREADS": "1"}
+        env |= {"PYTHONPATH": str(checkout / "src")} if checkout else {}
+        command = [sys.executable, "-m", "o2o.run", *COMMON, *overrides, f"out={scratch}/runs"]
+        done = subprocess.run(command, env=env, capture_output=True, text=True)
+        if done.returncode or "which is slower" in done.stderr:
+            sys.exit(f"{' '.join(overrides)} did not run as it should:\n{done.stderr}")
+        folder = next(Path(scratch).glob("runs/*/timings.json")).parent
+        rows = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+        times = json.loads((folder / "timings.json").read_text())
+    for phase in {row["phase"] for row in rows}:
+        rates = [row.get("time/steps_per_second") for row in rows if row["phase"] == phase]
+        times[phase]["ms"] = 1000 / median([rate for rate in rates if rate][-STRETCHES:])
+    return times
+
+
+def measure(algo: str, case: str, against: Path | None) -> list[dict[str, Any]]:
+    members, width = CASES[case]
+    overrides = overrides_of(algo, members, width)
+    run = settings(overrides)
+    flops = {phase: flops_of_step(run, phase) for phase in ("offline", "online") if getattr(run.algo, phase)}
+    # Stretches hold whole cycles of ticks. Their length comes from a rough guess at a step's time.
+    guess = 1e-3 + members * max(flops.values()) / 1.5e11
+    stretch = 2 * max(1, round(STRETCH_SECONDS / guess / 2))
+    overrides += [f"log.every={stretch}", *(f"{phase}.steps={(STRETCHES + 1) * stretch}" for phase in flops)]
+    ours = timed([*overrides, "compile=true"])
+    theirs = timed(overrides, against) if against else None
+    return [
+        {"algo": algo, "case": case, "members": members, "phase": phase, "gflop": round(count / 1e9, 3)}
+        | {"ms": round(ours[phase]["ms"], 2), "compiling_seconds": round(ours[phase]["compiling"], 1)}
+        | ({"ms_against": round(theirs[phase]["ms"], 2)} if theirs else {})
+        for phase, count in flops.items()
+    ]
 
 
 def main() -> None:
-    torch.set_num_threads(1)
-    time_unit, unit_flops = step_of(["algo=td3_bc"], "offline")
-    print(f"One TD3+BC update: {unit_flops / 1e9:.2f} GFLOP, {1000 * time_unit():.1f} ms")
-    subjects = [[f"algo={path.stem}"] for path in sorted((CONF / "algo").glob("*.yaml"))]
-    for overrides in [*subjects, ["algo=td3_bc", "algo/sampler=balanced"]]:
-        for phase in ("offline", "online"):
-            if step := step_of(overrides, phase):
-                ratio = median(step[0]() / time_unit() for _ in range(ROUNDS))
-                print(
-                    *overrides,
-                    phase,
-                    f"operations {step[1] / unit_flops:.1f}",
-                    f"time {ratio:.1f}",
-                    flush=True,
-                )
+    algos = sorted(path.stem for path in (CONF / "algo").glob("*.yaml"))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--against", type=Path, help="another checkout of o2o")
+    parser.add_argument("--algos", nargs="+", choices=algos, default=algos)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
+    args = parser.parse_args()
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    compiling.use_cache()  # the runs have a cache of their own for all else
+    writer = None
+    rows = (measure(algo, case, args.against) for case in args.cases for algo in args.algos)
+    for row in chain.from_iterable(rows):
+        if writer is None:
+            writer = csv.DictWriter(sys.stdout, row, lineterminator="\n")
+            writer.writeheader()
+        writer.writerow(row)
+        sys.stdout.flush()
 
 
 if __name__ == "__main__":

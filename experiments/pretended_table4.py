@@ -2,6 +2,7 @@
 
     python experiments/pretended_table4.py                    # on small replicas
     python experiments/pretended_table4.py --slices FOLDER    # on FOLDER/hopper-medium-v2.npz and the others
+    python experiments/pretended_table4.py --device cpu compile=true    # on a real device instead
 
 Further words are overrides, such as algo=iql,pex. The scores mean nothing: it shows that the sweep completes.
 """
@@ -22,8 +23,9 @@ from o2o.errors import O2OError
 from o2o.runs import archive, checkpoint
 
 ONLINE_STEPS = 60
+BOTH = {"offline": True, "online": True}
 TINY = (
-    *("experiment=table4", "device=cuda", "workers=2", "wandb.mode=disabled"),
+    *("experiment=table4", "workers=2", "wandb.mode=disabled"),
     *("algo.offline.hidden=[16,16]", "batch_size=16", "env.max_episode_steps=15"),
     *("offline.steps=60", "online.warmup=10", f"online.steps={ONLINE_STEPS}"),
     *("checkpoint.every=20", "log.every=20"),
@@ -51,10 +53,11 @@ def is_worth_killing(runs: Path) -> bool:
     return False
 
 
-def sweep(overrides: list[str], out: Path, kill: bool) -> str:
+def sweep(overrides: list[str], out: Path, device: str | None, kill: bool) -> str:
     """Run the command until it ends or is killed, and return what it printed."""
     log = out / ("killed.log" if kill else "resumed.log")
-    command = [sys.executable, "-m", "o2o.testing.gpu", "o2o.run", *overrides, f"out={out / 'runs'}"]
+    module = ["o2o.run", f"device={device}"] if device else ["o2o.testing.gpu", "o2o.run", "device=cuda"]
+    command = [sys.executable, "-m", *module, *overrides, f"out={out / 'runs'}"]
     env = {**os.environ, "O2O_CACHE": str(out / "cache")}
     with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file, env=env) as process:
         try:
@@ -65,22 +68,27 @@ def sweep(overrides: list[str], out: Path, kill: bool) -> str:
     printed = log.read_text()
     require(process.returncode == (-9 if kill else 0), f"exit code {process.returncode} after\n{printed}")
     require("cannot run in a worker process" not in printed, f"simulators ran without workers: see {log}")
+    require("which is slower" not in printed, f"an update was left to plain Python: see {log}")
     return printed
 
 
-def main(overrides: list[str], out: Path) -> None:
+def main(overrides: list[str], out: Path, device: str | None = None) -> None:
     runs, start = out / "runs", time.monotonic()
     require(not runs.exists(), f"{runs} exists: choose a new --out")
     out.mkdir(parents=True, exist_ok=True)
     print(f"Logs, runs and the report go to {out}", flush=True)
 
-    planned = int(re.findall(r"(\d+) runs: 0 finished", sweep(overrides, out, kill=True))[0])
+    planned = int(re.findall(r"(\d+) runs: 0 finished", sweep(overrides, out, device, kill=True))[0])
     print(f"Killed with {len(finished(runs))} of {planned} finished.", flush=True)
-    printed = sweep(overrides, out, kill=False)
+    printed = sweep(overrides, out, device, kill=False)
     require("Resuming the online phase" in printed, "the second command resumed no run")
-    require(re.search(r"The pretended GPU: .*replays", printed), "no graph was replayed")
+    require(device or re.search(r"The pretended GPU: .*replays", printed), "no graph was replayed")
     require(len(finished(runs)) == planned, f"only {len(finished(runs))} of {planned} runs finished")
-    print(f"Resumed, and {planned} of {planned} finished. {printed.splitlines()[-1]}", flush=True)
+    compiled = sum(
+        checkpoint.Checkpoint.read(run / checkpoint.LATEST).compiled == BOTH for run in finished(runs)
+    )
+    print(f"Resumed, and {planned} of {planned} finished, {compiled} of them compiled in both phases.")
+    print(printed.splitlines()[-1], flush=True)
 
     report = ["report", runs, "--out", out / "report", "--compact", out / "compact"]
     subprocess.run([sys.executable, "-m", "o2o", *report], check=True)
@@ -94,9 +102,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--slices", type=Path, help="a folder with a DATASET-v2.npz for each dataset")
     parser.add_argument("--out", type=Path, help="by default a new temporary folder")
+    parser.add_argument("--device", help="a real one, in place of the pretended GPU")
     parser.add_argument("overrides", nargs="*")
     args = parser.parse_args()
     data = ["data=replica", "data.rows=2000"]
     if args.slices:
         data = ["data=file", f"data.path='{args.slices.resolve()}/${{env.name}}-v2.npz'"]
-    main([*TINY, *data, *args.overrides], args.out or Path(tempfile.mkdtemp(prefix="o2o-table4-")))
+    main(
+        [*TINY, *data, *args.overrides], args.out or Path(tempfile.mkdtemp(prefix="o2o-table4-")), args.device
+    )

@@ -1,41 +1,26 @@
 """Draw docs/figures/score-by-time.png: seed 0 of DRB-TDC and its two extensions, by steps and by CPU time.
 
-    python -m experiments.score_by_time [--time]
+    python -m experiments.score_by_time
 
-The runs come from several machines. So their time is their number of updates in both phases, times what one
-update of that method costs. The costs are in results/update_ms.csv, and --time first measures them here.
+The runs come from several machines. So their time is their number of steps in both phases, times what one
+step of that method costs. The costs are in results/step_ms.csv, which algorithm_cost.py wrote.
 """
 
-import argparse
-from statistics import median
 
 import pandas as pd
-import torch
 from matplotlib.figure import Figure
 
 import o2o
-from experiments.algorithm_cost import step_of
 from o2o.report.labels import LOOKS, NAMES
 
 RESULTS = {"drb_tdc": "long", "drb_tdc_ensemble": "small", "drb_tdc_plus": "plus_long"}
 DATASETS = ["halfcheetah-medium", "hopper-medium", "walker2d-medium"]
-COSTS = "experiments/results/update_ms.csv"
-ROUNDS = 9
-
-
-def time_updates() -> None:
-    """The methods take turns, since a machine's speed drifts."""
-    torch.set_num_threads(1)
-    timers = {
-        (a, phase): step_of([f"algo={a}"], phase)[0] for a in RESULTS for phase in ("offline", "online")
-    }
-    rounds = [{key: timer() for key, timer in timers.items()} for _ in range(ROUNDS)]
-    costs = pd.Series({key: 1000 * median(times[key] for times in rounds) for key in timers})
-    costs.unstack().round(2).to_csv(COSTS, index_label="algo")
+COSTS = "experiments/results/step_ms.csv"
 
 
 def draw() -> None:
-    seconds = pd.read_csv(COSTS, index_col="algo") / 1000
+    costs = pd.read_csv(COSTS).query("case == 'shipped'")
+    seconds = costs.pivot(index="algo", columns="phase", values="ms") / 1000
     figure = Figure(figsize=(9, 5.2), layout="constrained")
     by_steps, by_time = figure.subplots(2, len(DATASETS), sharey=True)
     for algo, folder in RESULTS.items():
@@ -62,8 +47,4 @@ def draw() -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--time", action="store_true")
-    if parser.parse_args().time:
-        time_updates()
     draw()

@@ -1,6 +1,6 @@
-"""Where the time goes on a CPU: start-up, the online phase, two cores, and the kernels of an update.
+"""Where the time goes on a CPU: start-up, the online phase, two cores, and networks of your own.
 
-    python experiments/trainer_speed.py [start] [split] [cores] [crowded] [kernels] [kernel_count] [stacked]
+    python experiments/trainer_speed.py [start] [split] [cores] [crowded] [stacked]
 
 It needs an idle Linux machine with two cores, and the joblib extra.
 """
@@ -12,7 +12,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from statistics import harmonic_mean, median
@@ -20,22 +19,14 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from o2o.bench import interleaved, workload
-from o2o.engine import Engine
-from o2o.engine.tracing import is_view
+from o2o.bench import interleaved
+from o2o.engine import Engine, Program
 from o2o.nn import MLP, Adam, Spec, Stacked
-from o2o.testing import pretended_gpu
 
 RUN = [sys.executable, "-m", "o2o.run"]
 ONE_THREAD = {**os.environ, "OMP_NUM_THREADS": "1"}
 QUIET: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-FILL_FIRST = (
-    "baddbmm",
-    "addmm",
-    "slice_backward",
-)  # they copy a bias or zeros into their result: two kernels
 BARE_LOOP = """
 import time, torch
 a, b, out = torch.randn(3, 256, 256)
@@ -66,7 +57,13 @@ def start(scratch: Path) -> None:
 
 def split(scratch: Path) -> None:
     """DRB-TDC's online phase on one core. One evaluation after the first is the paper's 1 in 5,000 steps."""
-    budget = ["offline.steps=0", "online.warmup=100", "online.steps=5000", "env=halfcheetah-medium"]
+    budget = [
+        "offline.steps=0",
+        "online.warmup=100",
+        "online.steps=5000",
+        "env=halfcheetah-medium",
+        "compile=true",
+    ]
     subprocess.run(
         [*RUN, *budget, "data=short_replica", f"out={scratch}/split"], env=ONE_THREAD, check=True, **QUIET
     )
@@ -99,52 +96,6 @@ def cores(scratch: Path) -> None:
         gains["bare loops"].append(bare(2) / bare(1))
     for name, gain in gains.items():
         print(f"{name}, two cores over one: {median(gain):.2f} ({min(gain):.2f} to {max(gain):.2f})")
-
-
-def kernels(scratch: Path) -> None:
-    """A replayed TD3+BC update by kind of kernel, and the bound's products, profiled in turn."""
-
-    def kind(name: str, shapes: list[list[int]]) -> str:
-        matrices = [shape for shape in shapes if len(shape) == 3]
-        if name.endswith("bmm"):
-            factors = matrices[1:3] if name == "aten::baddbmm" else matrices[:2]
-            return "square products" if all(shape[1:] == [256, 256] for shape in factors) else "thin products"
-        if name in ("aten::_fused_adam_", "aten::lerp_"):
-            return "Adam and Polyak"
-        if any(shape[1:] == [256, 256] for shape in matrices):
-            return "passes over activations"
-        return "the bound" if name == "aten::mm" else "small kernels"
-
-    torch.set_num_threads(1)
-    ours, bound, seconds = workload("o2o"), workload("bound"), Counter[str]()
-    ours(30)
-    with torch.profiler.profile(record_shapes=True) as profile:
-        for _ in range(20):
-            ours(10)
-            bound(10)
-    for event in profile.events():
-        if event.cpu_parent is None:
-            seconds[kind(event.name, event.input_shapes)] += event.cpu_time_total / 1e6
-    for name, spent in seconds.most_common():
-        print(f"{name}: {1e3 * spent / 200:.2f} ms an update")
-
-
-def kernel_count(scratch: Path) -> None:
-    """What a CUDA graph of ten offline updates holds, for each update, as the pretended GPU sees it."""
-    launches: Counter[str] = Counter()
-
-    class Counting(TorchDispatchMode):
-        def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-            name = operator.overloadpacket.__name__
-            if torch.cuda.is_current_stream_capturing() and not (is_view(operator) or "empty" in name):
-                launches[name] += 1 + (name in FILL_FIRST)
-            return operator(*args, **(kwargs or {}))
-
-    for algo in ("td3_bc", "iql"):
-        launches.clear()
-        with pretended_gpu(), Counting():
-            workload("o2o", algo, 2, "cuda")(50)
-        print(f"{algo}: {launches.total() / 10} kernels, of which {launches['bmm'] / 10} are products")
 
 
 def crowded(scratch: Path) -> None:
@@ -182,30 +133,32 @@ def crowded(scratch: Path) -> None:
 def stacked(scratch: Path) -> None:
     """An Adam step of two critics on 256 rows: `Stacked` over `MLP`, in time."""
 
-    def step(kind: str, members: int, capture: bool) -> Callable[[int], None]:
-        spec, engine = Spec(17, 6, [torch.Generator() for _ in range(members)]), Engine(capture=capture)
+    def step(kind: str, members: int, compile: bool) -> Callable[[int], None]:
+        spec, engine = Spec(17, 6, [torch.Generator() for _ in range(members)]), Engine(capture=True)
         net = MLP(spec, [23, 256, 256, 1], ensemble=2) if kind == "MLP" else Stacked(spec, plain_critic, 2)
         adam, rows = Adam(net, 3e-4), torch.randn(members, 256, 23)
-        once = engine.repeatable(lambda: adam.step(net(rows).square().mean((1, 2, 3))))
+        steps = [lambda: adam.step(net(rows).square().mean((1, 2, 3)))]
+        program = Program(engine, f"A step of {kind}", steps, [net, adam])
 
         def run(count: int) -> None:
             with engine.session(1), engine.updating(256):
-                for _ in range(count):
-                    once()
+                if not program.prepared:
+                    program.prepare(compile)
+                program.run(count=count)
 
         return run
 
     def plain_critic() -> nn.Module:
         return nn.Sequential(nn.Linear(23, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 1))
 
-    for members, capture in itertools.product((1, 5), (True, False)):
-        rates = interleaved({kind: step(kind, members, capture) for kind in ("MLP", "Stacked")}, seconds=8)
+    for members, compile in itertools.product((1, 5), (True, False)):
+        rates = interleaved({kind: step(kind, members, compile) for kind in ("MLP", "Stacked")}, seconds=8)
         ratio = median(ours / theirs for ours, theirs in zip(rates["MLP"], rates["Stacked"], strict=True))
-        print(f"{members} members, {capture=}: Stacked takes {ratio:.2f} times as long as MLP")
+        print(f"{members} members, {compile=}: Stacked takes {ratio:.2f} times as long as MLP")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start, split, cores, crowded, kernels, kernel_count, stacked)}
+    parts = {part.__name__: part for part in (start, split, cores, crowded, stacked)}
     with tempfile.TemporaryDirectory() as folder:
         for name in sys.argv[1:] or parts:
             parts[name](Path(folder))

@@ -1,6 +1,9 @@
 import pytest
+import torch
 
+from o2o.engine import Engine
 from o2o.testing import AgentContract
+from o2o.testing.rig import Rig
 from tests.agents.settings import both_phases
 
 slow = pytest.mark.slow
@@ -10,6 +13,19 @@ def contract(algo, *more, compiled=(), **settings):
     class Contract(AgentContract):
         overrides = (f"algo={algo}", *both_phases(algo, hidden=[12, 10], **settings), *more)
         usually_compiled = compiled
+
+        def test_compiled_equals_eager(self, phase):
+            """Closely and over several updates, which does not rely on a run's own comparison."""
+            super().test_compiled_equals_eager(phase)
+            outcomes = []
+            for compile in (True, False):
+                engine = Engine("auto", capture=compile)
+                with engine.session(threads=1):
+                    rig = Rig(self.run, phase, engine=engine, compile=compile)
+                    rig.train(6 * rig.agent.period)
+                    outcomes.append(rig.outcome())
+                assert rig.learner.program.compiled == compile
+            torch.testing.assert_close(*outcomes, rtol=1e-4, atol=1e-4)
 
     return Contract
 

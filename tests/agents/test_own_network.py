@@ -51,6 +51,7 @@ def classes(name):
 @pytest.mark.slow
 class TestBatchNorm(AgentContract):
     overrides = ("algo=td3_bc", "algo.offline.hidden=[8]", *classes("Normed"))
+    usually_compiled = ("offline",)
 
 
 @pytest.mark.slow

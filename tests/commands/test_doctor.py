@@ -37,7 +37,7 @@ def test_a_healthy_machine_passes_and_nothing_is_left_behind(command, tmp_path, 
     code, out, err = command("doctor", "--device", "cpu")
     assert code == 0 and "Warning" not in err and out.endswith("Every check passed.\n"), out
     assert f"mujoco {metadata.version('mujoco')}" in out
-    assert 0 < float(re.search(r"they differ by at most (\S+) of its size", out)[1]) < 0.05
+    assert "The compiled offline update equals the eager one" in out
     assert "An estimate for its 45 runs" in out
     assert sorted(re.findall(r"(\w+)-D4RL-v0 \d+ µs", out)) == ["HalfCheetah", "Hopper", "Walker2d"]
     assert not list(tmp_path.iterdir())
@@ -49,7 +49,7 @@ def test_failed_checks_are_reported_and_the_others_still_run(command, monkeypatc
         recorded_steps, "make", lambda r: gymnasium.make("Hopper-v5") if r == "Hopper" else ours(r)
     )
     monkeypatch.setattr(doctor, "measure", lambda **_: 1 / 0)
-    monkeypatch.setattr(trials, "compiled_difference", lambda *_: 0.001)
+    monkeypatch.setattr(trials, "check_compiling", lambda *_: None)
     monkeypatch.setattr(table4, "estimate", lambda *_: table4.Estimate(180, {"offline": 600, "online": 120}))
     code, out, err = command("doctor", "--device", "cpu")
     assert code == 1 and err == "Error: 2 of 8 checks failed: Physics; Rate of updates.\n"

@@ -51,7 +51,7 @@ def test_each_call_has_its_effect_once_and_each_length_is_captured_once(gpu, com
         program.run(0, count)
         values.append(doubler.value())
     assert values == [1, 2, 16, 32, 256]
-    assert (program.compiled, program.needs_python) == (compile, None)
+    assert (program.compiled, program.eager_because) == (compile, None)
     assert (gpu.counts["captures"], gpu.counts["replays"]) == (2, 4)
     assert (gpu.counts["compilations"], gpu.counts["captured_compiled_calls"]) == (compile, 4 * compile)
 
@@ -76,7 +76,7 @@ def test_a_copy_from_the_host_is_found_before_it_fails_a_capture(gpu):
     program = Program(Engine("cuda", capture=True), "Tripling", [step], [doubler])
     program.prepare()
     program.run(0, 2)
-    assert "copies from the host" in program.needs_python
+    assert "copies from the host" in program.eager_because
     assert (doubler.value(), gpu.counts["captures"], gpu.refusals) == (9, 0, [])
 
 

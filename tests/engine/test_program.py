@@ -120,9 +120,9 @@ def test_what_a_trace_cannot_follow_stays_in_python(uncompiled, term, reason):
 @pytest.mark.parametrize(
     ("wrong", "reason"),
     [
-        (lambda total: total.add_(1.1), "differs from the eager one"),
-        (lambda total: None, "differs from the eager one"),
-        (lambda total: total.fill_(torch.nan), "differs from the eager one"),
+        (lambda total: total.add_(1.1), "the compiled one differs"),
+        (lambda total: None, "the compiled one differs"),
+        (lambda total: total.fill_(torch.nan), "the compiled one differs"),
         (lambda total: total.add_(1) and None, "compiling failed (RuntimeError"),
     ],
 )

@@ -13,7 +13,7 @@ import o2o
 from o2o.agents import TD3
 from o2o.config import compose
 from o2o.errors import Interrupted
-from o2o.runs import archive, checkpoint
+from o2o.runs import checkpoint
 from o2o.runs.folder import RunFolder
 from tests.training import kills, tiny
 

@@ -39,15 +39,14 @@ def trained(runs: Sequence[RunSettings]) -> Iterator[list[Path]]:
         yield [result.folder for result in results]
 
 
-def compiled_difference(device: str, precision: Precision) -> float:
-    """How far one compiled offline update ends from the eager one. Raises if a run would not compile it."""
+def check_compiling(device: str, precision: Precision) -> None:
+    """Compile one offline update and compare it with the eager one, as a run does."""
     engine = Engine(device, capture=True)
     with engine.session(1, precision):
         learner = learner_of("iql", 1, engine, compile=True)
         learner.prepare()
     if learner.program.eager_because:
         raise O2OError(f"Updates would run eagerly, because {learner.program.eager_because}.")
-    return learner.program.difference
 
 
 def captured_difference(*overrides: str) -> float:

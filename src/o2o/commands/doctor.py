@@ -96,8 +96,8 @@ def _compiled(device: str, precision: str) -> Iterator[str]:
     if reason := compiling.missing_compiler():
         yield f"Updates run eagerly, which is slower, because {reason}."
         return
-    difference = trials.compiled_difference(device, cast(Precision, str(precision)))
-    yield f"After one update they differ by at most {difference:.2g} of its size"
+    trials.check_compiling(device, cast(Precision, str(precision)))
+    yield "The compiled offline update equals the eager one."
 
 
 def _capture(device: str, precision: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ from o2o.errors import O2OError
 _LEGACY_BUILD = (
     "Install the build for CUDA 12.6, which takes drivers from 525 and cards from Maxwell to Hopper: "
     "pip install uv && uv pip install --reinstall-package torch --torch-backend cu126 torch==2.13.0. "
-    "Or add device=cpu."
+    "A newer card needs driver 580 or later instead. Or add device=cpu."
 )
 
 

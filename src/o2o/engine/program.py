@@ -19,7 +19,7 @@ from o2o.errors import summary_of
 from o2o.system.console import say, warn_once
 
 # How far a compiled update may end from the eager one, as a share of the distance that it moves a tensor.
-# Adam's first step is the gradient's sign, so rounding turns around a few weights whose gradient is near 0.
+# Adam's first step is the gradient's sign, so a lower precision turns more of the weights around.
 TOLERANCE = {"float32": 0.05, "tf32": 0.25, "bf16": 0.5}
 
 
@@ -37,7 +37,6 @@ class Program:
 
     Attributes:
         compiled: Whether the steps run as compiled code.
-        difference: The largest that the comparison with eager code found, in the unit of `TOLERANCE`.
         eager_because: Why the steps are not compiled or not captured, in spite of the settings.
     """
 
@@ -53,7 +52,6 @@ class Program:
         self.engine, self.name, self._plain, self._steps = engine, name, steps, steps
         self._look, self._further = partial(PythonState, owners, ignoring), further
         self.prepared = self.compiled = False
-        self.difference = 0.0
         self.eager_because: str | None = None
         self._frozen: PythonState | None = None  # the values that the steps no longer read
         self._graphs: Graphs | None = None
@@ -125,39 +123,49 @@ class Program:
         steps = [compiling.compiled(each) for each in traces]
         try:
             with self._undone(state):
-                for plain, step in zip(self._plain, steps, strict=True):
-                    self._compare(plain, step, state)
+                difference = max(map(partial(self._compare, state), self._plain, steps))
         except (MemoryError, torch.OutOfMemoryError):
             raise
         except Exception as error:
             self.eager_because = f"compiling failed ({summary_of(error)})"
+        else:
+            if difference > TOLERANCE[self.engine.precision]:
+                self.eager_because = f"the compiled one differs from it by {difference:.2g} of its size"
+        if self.eager_because:
             warn_once(f"{self.name} runs eagerly, which is slower, because {self.eager_because}.")
         else:
             self._steps, self.compiled = steps, True
 
-    def _compare(self, plain: Work, step: Work, state: PythonState) -> None:
-        """Run both from the same state, and raise if they end in different ones."""
-        with self._undone(state) as before:
-            plain()
-            wanted = [tensor.detach().clone() for tensor in self._tensors(state)]
+    def _compare(self, state: PythonState, plain: Work, step: Work) -> float:
+        """Run both from the same state, and return how far apart they end.
+
+        Adam makes a whole step of a gradient that is only rounding, as a bias before a batch norm has. So the
+        eager step is also run from weights that differ in their last bits, to see what rounding alone does.
+        """
+
+        def eager(factor: float) -> list[Tensor]:
+            with self._undone(state):
+                for weights in (tensor for tensor in state.tensors if tensor.requires_grad):
+                    weights.detach().mul_(factor)
+                plain()
+                return self._copies(state)
+
+        before, wanted, nudged = self._copies(state), eager(1), eager(1 + 1e-6)
         step()
-        for start, eager, got in zip(before, wanted, self._tensors(state), strict=True):
-            self.difference = max(self.difference, error := _error(start, eager, got.detach()))
-            if error > TOLERANCE[self.engine.precision]:
-                raise ArithmeticError(
-                    f"the compiled update differs from the eager one, by {error:.2g} of its size"
-                )
+        return max(_error(*each) for each in zip(before, wanted, nudged, self._copies(state), strict=True))
+
+    def _copies(self, state: PythonState) -> list[Tensor]:
+        return [tensor.detach().clone() for tensor in self._tensors(state)]
 
     def _tensors(self, state: PythonState) -> list[Tensor]:
         return [*state.tensors, *self._further()]
 
     @contextmanager
-    def _undone(self, state: PythonState) -> Iterator[list[Tensor]]:
-        """Afterwards all is as it was. It yields copies of the tensors as they are at first."""
-        tensors = [tensor.detach() for tensor in self._tensors(state)]
-        copies = [tensor.clone() for tensor in tensors]
+    def _undone(self, state: PythonState) -> Iterator[None]:
+        """Afterwards all is as it was."""
+        tensors, copies = [tensor.detach() for tensor in self._tensors(state)], self._copies(state)
         try:
-            yield copies
+            yield
         finally:
             state.restore()
             for tensor, copy in zip(tensors, copies, strict=True):
@@ -169,11 +177,12 @@ def _global_generators() -> bytes:
     return pickle.dumps((random.getstate(), np.random.get_state()))
 
 
-def _error(start: Tensor, wanted: Tensor, got: Tensor) -> float:
-    """The distance from `got` to `wanted`, as a share of that from `start`. A diverged member is left out."""
+def _error(start: Tensor, wanted: Tensor, nudged: Tensor, got: Tensor) -> float:
+    """How much further from `wanted` than rounding explains `got` is, as a share of the step from `start`."""
     if got.equal(wanted):
         return 0.0
-    usable = wanted.isfinite() & start.isfinite()
-    start, wanted, got = (torch.where(usable, each, 0).double() for each in (start, wanted, got))
-    rounding = 1e-4 * wanted.norm() + 1e-12  # so that a tensor which hardly moves may differ in its last bits
-    return float(((got - wanted).norm() / ((wanted - start).norm() + rounding)).nan_to_num(torch.inf))
+    usable = start.isfinite() & wanted.isfinite() & nudged.isfinite()  # a diverged member is left out
+    start, wanted, nudged, got = (torch.where(usable, x, 0).double() for x in (start, wanted, nudged, got))
+    excess = ((got - wanted).norm() - 4 * (nudged - wanted).norm()).clamp(min=0)
+    step = (wanted - start).norm() + 1e-4 * wanted.norm() + 1e-12  # a tensor may hardly move
+    return float((excess / step).nan_to_num(torch.inf))
