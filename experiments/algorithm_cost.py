@@ -63,6 +63,7 @@ def overrides_of(algo: str, members: int, width: int | None) -> list[str]:
 def flops_of_step(run: RunSettings, phase: str) -> float:
     online = phase == "online"
     rig = Rig(run, phase, [0], data=Data(17, 6, (online and run.online.batch_size) or run.batch_size))
+    rig.learner.update(rig.agent.period)  # the first also tries the libraries out
     with Counter() as counter:
         rig.learner.update(rig.agent.period)
     return counter.flops / rig.agent.period * (run.algo.updates_per_step if online else 1)

@@ -6,7 +6,6 @@ The runs come from several machines. So their time is their number of steps in b
 step of that method costs. The costs are in results/step_ms.csv, which algorithm_cost.py wrote.
 """
 
-
 import pandas as pd
 from matplotlib.figure import Figure
 

@@ -80,4 +80,17 @@ def _baddbmm(bias: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float =
     return torch.bmm(a, b) + bias if (beta, alpha) == (1, 1) else NotImplemented
 
 
-DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {aten.bmm.default: _bmm, aten.baddbmm.default: _baddbmm}
+def _sum(x: Tensor, dims: list[int] | None, keepdim: bool = False, dtype: torch.dtype | None = None) -> Any:
+    """Inductor sums a tall matrix one strip of columns at a time. Blocks of rows stay in a CPU's cache."""
+    if not (x.is_cpu and x.ndim > 2 and [d % x.ndim for d in dims or ()] == [x.ndim - 2] and dtype is None):
+        return NotImplemented
+    if x.shape[-2] <= 256 or x.shape[-2] % 16 or x.shape[-1] < 16 or not x.is_floating_point():
+        return NotImplemented
+    return x.unflatten(-2, (-1, 16)).sum(-2).sum(-2, keepdim)
+
+
+DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
+    aten.bmm.default: _bmm,
+    aten.baddbmm.default: _baddbmm,
+    aten.sum.dim_IntList: _sum,
+}
