@@ -87,7 +87,7 @@ def timed(overrides: list[str], checkout: Path | None = None) -> dict[str, dict[
     return times
 
 
-def measure(algo: str, case: str, against: Path | None) -> list[dict[str, Any]]:
+def measure(algo: str, case: str, against: Path | None, rounds: int) -> list[dict[str, Any]]:
     members, width = CASES[case]
     overrides = overrides_of(algo, members, width)
     run = settings(overrides)
@@ -96,12 +96,18 @@ def measure(algo: str, case: str, against: Path | None) -> list[dict[str, Any]]:
     guess = 1e-3 + members * max(flops.values()) / 1.5e11
     stretch = 2 * max(1, round(STRETCH_SECONDS / guess / 2))
     overrides += [f"log.every={stretch}", *(f"{phase}.steps={(STRETCHES + 1) * stretch}" for phase in flops)]
-    ours = timed([*overrides, "compile=true"])
-    theirs = timed(overrides, against) if against else None
+    ours, theirs = [], []
+    for _ in range(rounds):
+        ours.append(timed([*overrides, "compile=true"]))
+        theirs += [timed(overrides, against)] if against else []
+
+    def best(runs: list[dict[str, dict[str, float]]], phase: str) -> float:
+        return round(min(times[phase]["ms"] for times in runs), 2)
+
     return [
         {"algo": algo, "case": case, "members": members, "phase": phase, "gflop": round(count / 1e9, 3)}
-        | {"ms": round(ours[phase]["ms"], 2), "compiling_seconds": round(ours[phase]["compiling"], 1)}
-        | ({"ms_against": round(theirs[phase]["ms"], 2)} if theirs else {})
+        | {"ms": best(ours, phase), "compiling_seconds": round(ours[0][phase]["compiling"], 1)}
+        | ({"ms_against": best(theirs, phase)} if theirs else {})
         for phase, count in flops.items()
     ]
 
@@ -112,11 +118,12 @@ def main() -> None:
     parser.add_argument("--against", type=Path, help="another checkout of o2o")
     parser.add_argument("--algos", nargs="+", choices=algos, default=algos)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
+    parser.add_argument("--rounds", type=int, default=1, help="of each command; the fastest counts")
     args = parser.parse_args()
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     compiling.use_cache()  # the runs have a cache of their own for all else
     writer = None
-    rows = (measure(algo, case, args.against) for case in args.cases for algo in args.algos)
+    rows = (measure(algo, case, args.against, args.rounds) for case in args.cases for algo in args.algos)
     for row in chain.from_iterable(rows):
         if writer is None:
             writer = csv.DictWriter(sys.stdout, row, lineterminator="\n")

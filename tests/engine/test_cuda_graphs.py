@@ -64,7 +64,7 @@ def test_compiled_code_that_differs_from_eager_is_not_captured(gpu, capsys):
         doubler, program = prepared(Engine("cuda", capture=True), compile=True)
     program.run()
     assert (doubler.value(), program.compiled, gpu.counts["replays"]) == (2, False, 1)
-    assert "differs from the eager one" in capsys.readouterr().err
+    assert "the compiled one differs" in capsys.readouterr().err
 
 
 def test_a_copy_from_the_host_is_found_before_it_fails_a_capture(gpu):

@@ -10,6 +10,7 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
+from torch.fx.experimental import proxy_tensor
 
 from o2o.testing.gpu.calls import Calls, GpuGenerator
 from o2o.testing.gpu.compiler import pretended_compile
@@ -40,6 +41,9 @@ def pretended_gpu(memory: int = 80 * 2**30, capability: tuple[int, int] = (9, 0)
         stack.enter_context(patch.multiple(torch.cuda, **_queries(gpu, capability), **_queues(gpu)))
         stack.enter_context(patch.object(torch, "Generator", _EitherGenerator("Generator", (), {})))
         stack.enter_context(patch.object(torch, "compile", partial(pretended_compile, gpu)))
+        stack.enter_context(
+            patch.object(proxy_tensor, "make_fx", partial(_make_fx, gpu, proxy_tensor.make_fx))
+        )
         # Code that was compiled for another device must not run on this one, nor the other way round.
         stack.enter_context(patch.dict("o2o.engine.compiling._compiled", clear=True))
         # Garbage is collected before each capture. Older objects hold no graph of this GPU, and are many.
@@ -50,6 +54,11 @@ def pretended_gpu(memory: int = 80 * 2**30, capability: tuple[int, int] = (9, 0)
         yield gpu
     if gpu.unraised:
         gpu.refuse(gpu.unraised[0])
+
+
+def _make_fx(gpu: Device, make_fx: Any, function: Any, decompositions: Any = None) -> Any:
+    """`Operators` applies the decompositions, so that they see tensors on the GPU."""
+    return gpu.setting(decompositions=decompositions or {})(make_fx(function))
 
 
 def _queries(gpu: Device, capability: tuple[int, int]) -> dict[str, Any]:

@@ -36,12 +36,11 @@ class Operators(TorchDispatchMode):
 
     def _trace(self, tracer: Any, kernel: Kernel, args: Any, kwargs: Mapping[str, Any]) -> Any:
         """`make_fx` meets an operator after this mode, and so would take all tensors for the CPU's."""
-        if decompose := tracer.decomposition_table.get(kernel.operator):
+        if decompose := self.gpu.decompositions.get(kernel.operator):
             with self, Calls(self.gpu):
                 if (result := decompose(*args, **kwargs)) is not NotImplemented:
                     return result
-        with tracer.enable_decompositions({}):
-            result = self._dispatch(kernel, args, kwargs)
+        result = self._dispatch(kernel, args, kwargs)
         if "device" in kernel.arguments and not kernel.composite:
             node = next(
                 each for each in reversed(tracer.tracer.graph.nodes) if each.target is kernel.operator
