@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from io import IOBase
+from itertools import chain
 from operator import is_
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -58,10 +59,16 @@ class PythonState:
             if id(value) not in self._seen:
                 self._seen[id(value)] = value
                 self._visit(name, value)
+        # Most places are dictionaries. Before each update, all their values are compared in one pass.
+        self._others = [place for place in self._places if place.read() is not place.read()]
+        self._views = [place.read().values() for place in self._places if place.read() is place.read()]
+        self._values = list(chain.from_iterable(self._views))
 
     def change(self) -> str | None:
         """The name of a value that is no longer what it was."""
-        for place in self._places:
+        now = list(chain.from_iterable(self._views))
+        same = len(now) == len(self._values) and all(map(is_, now, self._values))
+        for place in self._others if same else self._places:
             if keys := place.changes():
                 return place.label.replace("?", str(keys[0]))
         return None
@@ -84,7 +91,8 @@ class PythonState:
             if value or "_hooks" not in name:  # each module has a dozen, which are empty
                 self._watch(label, lambda: value, partial(_put_item, value))
         elif isinstance(value, list | set | deque):
-            self._watch(name, lambda: dict(enumerate(value)), partial(_refill, value, list(value)))
+            if not name.endswith("._non_persistent_buffers_set"):
+                self._watch(name, lambda: dict(enumerate(value)), partial(_refill, value, list(value)))
         elif isinstance(value, tuple | frozenset):
             self._waiting += [(name, each) for each in value]
         elif isinstance(value, np.ndarray):

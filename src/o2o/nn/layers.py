@@ -65,6 +65,8 @@ class Layout:
 
 def join(inputs: Sequence[Tensor], networks: int) -> Tensor:
     """`[M, B, ·]` inputs side by side, once for each network of a member's ensemble: `[N, B, in]`."""
+    if len(inputs) == 1 and inputs[0].shape[0] == networks:  # as when acting, where each operator counts
+        return inputs[0]
     each = [x[:, None].expand(-1, networks // x.shape[0], -1, -1) for x in inputs]
     return (torch.cat(each, -1) if len(each) > 1 else each[0]).flatten(0, 1)
 

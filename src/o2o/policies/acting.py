@@ -1,6 +1,6 @@
 """From the simulators' states to an agent's actions, for exploring and for evaluating."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -26,11 +26,12 @@ class BatchedPolicy:
             torch.zeros(len(scalings), slots, width, device=engine.device)
             for width in (self.mean.shape[2], agent.act_noise_dim, agent.act_dim)
         )
+        self._modules = list(agent.modules())
         # It is never compiled, so that a policy acts alike in training, once saved and as an export.
         self.program = Program(engine, f"{type(agent).__name__}.act", [self._work], [agent])
 
     def _work(self) -> None:
-        with torch.no_grad(), not_training(self.agent):
+        with torch.no_grad(), not_training(self._modules):
             self.actions.copy_(self.agent.act(self.obs, self.noise, self.explore))
 
     def start(self, obs: np.ndarray, noise: Tensor | None = None) -> Callable[[], np.ndarray]:
@@ -46,9 +47,9 @@ class BatchedPolicy:
 
 
 @contextmanager
-def not_training(agent: nn.Module) -> Iterator[None]:
+def not_training(modules: Iterable[nn.Module]) -> Iterator[None]:
     """So that a batch norm uses its running statistics, and leaves them alone."""
-    training = [module for module in agent.modules() if module.training]
+    training = [module for module in modules if module.training]
     for module in training:
         vars(module)["training"] = False
     try:

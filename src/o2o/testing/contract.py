@@ -173,7 +173,7 @@ class AgentContract:
                 saved = torch.from_numpy(policy(obs[1], rng))
             except AttributeError as error:
                 raise AssertionError(f"`acting` must name every module that `act` uses: {error}") from error
-            with torch.no_grad(), not_training(rig.agent):
+            with torch.no_grad(), not_training(rig.agent.modules()):
                 live = rig.agent.act(torch.from_numpy(obs), torch.tensor(noise).expand(3, -1, -1), bool(rng))
             _assert_same(
                 {"The action": saved}, {"The action": live[1].clamp(-1, 1)}, "differs once saved", 1e-4
