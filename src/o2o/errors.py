@@ -4,8 +4,9 @@ from signal import Signals
 
 
 def summary_of(error: BaseException) -> str:
-    """A library's error in one line."""
-    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+    """A library's error in one line: a compiler's first complaint, or else the first."""
+    lines = str(error).strip().splitlines() or [""]
+    return f"{type(error).__name__}: {next((line for line in lines if ' error: ' in line), lines[0])}"
 
 
 class O2OError(Exception):

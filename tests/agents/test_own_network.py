@@ -55,7 +55,7 @@ class TestBatchNorm(AgentContract):
 
 
 @pytest.mark.slow
-def test_a_batch_normed_actor_resumes_is_captured_and_exports(tmp_path):
+def test_a_batch_normed_actor_resumes_and_exports(tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
     settings = *classes("Normed"), "seed=[0,1]", "algo.updates_per_step=1"
     unbroken = tiny.train(tmp_path, *settings, algo="td3_bc")[1].folder

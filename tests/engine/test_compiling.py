@@ -1,3 +1,6 @@
+import os
+
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -29,3 +32,13 @@ def test_a_trace_with_rewritten_products_and_sums_gives_the_same_numbers(network
     got = [result.clone() for result in results]
     work()
     torch.testing.assert_close(got, results)
+
+
+@pytest.mark.parametrize(("name", "used"), [("plain", True), ("with space", False), ("file/inside", False)])
+def test_code_is_cached_only_where_the_compiler_can_work(tmp_path, monkeypatch, name, used):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("O2O_CACHE", str(tmp_path / name))
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", "torch's own")
+    monkeypatch.setattr(compiling, "_USERS_CACHE", None)
+    compiling.use_cache.__wrapped__()
+    assert os.environ["TORCHINDUCTOR_CACHE_DIR"].startswith(str(tmp_path / name / "compiled")) == used

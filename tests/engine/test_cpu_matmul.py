@@ -43,7 +43,7 @@ def test_the_callers_precision_is_given_back(rows, switched, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("algo", ["drb_tdc", "pex", "sac"])
-def test_a_member_replayed_in_a_group_has_the_bits_of_an_eager_one_alone(algo):
+def test_an_eager_member_has_the_same_bits_in_a_group_as_alone(algo):
     alone, grouped = trained(algo, [2], capture=False), trained(algo, [1, 2, 3], capture=True)
     for name, value in alone.items():
         assert torch.equal(value[0], grouped[name][1]) if value.ndim else value == grouped[name], name

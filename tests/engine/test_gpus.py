@@ -50,3 +50,10 @@ def test_a_card_that_the_build_covers_is_used(capability, built_for):
         patch.setattr(torch.cuda, "get_arch_list", lambda: built_for)
         with (engine := Engine("auto")).session(1):
             assert torch.ones(1, device=engine.device).is_cuda
+
+
+def test_a_card_that_is_newer_than_the_build_is_refused():
+    with pretended_gpu(capability=(12, 0)), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_50", "sm_90"])
+        with pytest.raises(O2OError, match=r"too new.*driver 580"), Engine("auto").session(1):
+            pass

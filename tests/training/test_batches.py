@@ -65,7 +65,7 @@ def test_an_agent_gets_its_columns_and_hears_of_every_episode(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_a_captured_run_extended_in_mid_episode_equals_an_unbroken_eager_one(tmp_path, monkeypatch, device):
+def test_a_run_extended_in_mid_episode_on_either_device_equals_an_unbroken_one(tmp_path, monkeypatch, device):
     # The extension stores rows 255 to 274, and so passes the first block of 256 priorities.
     longer = "offline.steps=4", "online.warmup=204", "online.steps=40", "algo.updates_per_step=1"
     unbroken = train(tmp_path, *longer)

@@ -1,10 +1,13 @@
 """The `compile` setting: what a run chooses, and that it keeps to it."""
 
 import json
+import os
 import signal
 
 import pytest
 
+from o2o import O2OError
+from o2o.agents import TD3BC
 from o2o.engine import compiling
 from o2o.errors import Interrupted
 from o2o.runs import checkpoint
@@ -64,6 +67,11 @@ def test_a_choice_is_kept_until_another_is_typed(tmp_path, built, monkeypatch, f
     assert choices(*changed) == {"offline": first, "online": not first}
 
 
+def test_a_typed_choice_holds_for_a_phase_that_had_not_begun(tmp_path, built):
+    train(tmp_path, "compile=true", "online.steps=0")
+    assert choices(*train(tmp_path)) == BOTH
+
+
 def test_runs_with_different_choices_keep_them_in_one_command(tmp_path, built):
     train(tmp_path, "seed=0", "compile=true")
     train(tmp_path, "seed=1", "compile=false")
@@ -76,6 +84,41 @@ def test_a_cached_pretraining_is_of_the_kind_asked_for(tmp_path, built, capsys):
     assert "from the cache" not in capsys.readouterr().err
     assert choices(*train(tmp_path, "compile=true", out="again")) == BOTH
     assert "from the cache" in capsys.readouterr().err
+
+
+def test_a_pretraining_that_failed_to_compile_is_not_cached_as_compiled(tmp_path, built, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(compiling, "compiled", lambda trace: 1 / 0)
+        assert choices(*train(tmp_path, "compile=true")) == NEITHER
+    assert choices(*train(tmp_path, "compile=true", out="mended")) == BOTH
+
+
+class Noting(TD3BC):
+    def episode_ended(self, ended, returns):
+        self.last_returns = returns
+
+
+def test_a_run_that_went_back_to_python_stays_there_when_it_is_resumed(tmp_path, built):
+    how = "compile=true", f"algo.online._target_={__name__}.Noting", "online.steps=7"
+    with quick.stopped_at("online", 5):
+        train(tmp_path, *how)
+    built.clear()
+    assert choices(*train(tmp_path, *how)) == {"offline": True, "online": "python"} and not built
+
+
+class Hiding(TD3BC):
+    def critic_loss(self, batch, noise):
+        loss, metrics = super().critic_loss(batch, noise)
+        return float(os.getenv("WEIGHT")) * loss, metrics
+
+
+def test_steps_with_a_value_that_changed_unseen_are_never_saved(tmp_path, built, monkeypatch):
+    monkeypatch.setenv("WEIGHT", "1")
+    how = "compile=true", f"algo.online._target_={__name__}.Hiding", "checkpoint.every=2"
+    changing = quick.after_step("online", 3, lambda: monkeypatch.setenv("WEIGHT", "2"))
+    with changing, pytest.raises(O2OError, match="has changed unseen"):
+        train(tmp_path, *how)
+    assert checkpoint.load(next((tmp_path / "runs").glob("td3_bc*"))).step == 2
 
 
 def test_without_a_compiler_a_run_trains_eagerly_and_says_how_to_get_one(tmp_path, monkeypatch, capsys):
@@ -96,7 +139,7 @@ def test_ctrl_c_that_ends_the_compiler_costs_neither_the_choice_nor_the_warm_up(
         train(tmp_path, "compile=true")
     (folder,) = (tmp_path / "runs").glob("td3_bc*")
     saved = checkpoint.load(folder)
-    assert (saved.phase, saved.step, saved.compiled) == ("online", 0, {"offline": True})
+    assert (saved.phase, saved.step, saved.compiled) == ("online", 0, BOTH)
     (resumed,), (unbroken,) = (train(tmp_path, "compile=true", out=out) for out in ("runs", "unbroken"))
     tiny.assert_same_state(resumed.folder, unbroken.folder)
 

@@ -1,10 +1,14 @@
 """Compiling a trace with `torch.compile`, which fuses all that lies between two matrix products."""
 
 import os
+import re
 import shutil
 import sys
+import sysconfig
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -20,20 +24,25 @@ _compiled: dict[str, Callable[..., None]] = {}  # ticks and groups that do the s
 
 
 def missing_compiler() -> str | None:
-    """What to install, if Inductor would find no compiler. Triton needs one for a GPU too."""
-    if shutil.which(os.environ.get("CXX") or ("clang++" if sys.platform == "darwin" else "g++")):
-        return None
-    command = "xcode-select --install" if sys.platform == "darwin" else "apt install g++"
-    return f"there is no C++ compiler. Install one, as with `{command}`, or name one in CXX"
+    """What to install, if Inductor could not build its code. Triton needs the same for a GPU."""
+    if not shutil.which(os.environ.get("CXX") or ("clang++" if sys.platform == "darwin" else "g++")):
+        command = "xcode-select --install" if sys.platform == "darwin" else "apt install g++"
+        return f"there is no C++ compiler. Install one, as with `{command}`, or name one in CXX"
+    if not Path(sysconfig.get_path("include"), "Python.h").exists():
+        return "Python's headers are missing. Install them, as with `apt install python3-dev`"
+    return None
 
 
 @cache
 def use_cache() -> None:
     """Keep compiled code in o2o's cache. It is built for one kind of processor, and a cluster has several."""
     processor = digest({name: str(value) for name, value in torch.cpu.get_capabilities().items()})[:12]
-    os.environ["TORCHINDUCTOR_CACHE_DIR"] = _USERS_CACHE or str(
-        cache_root().absolute() / "compiled" / processor
-    )
+    folder = _USERS_CACHE or str(cache_root().absolute() / "compiled" / processor)
+    with suppress(OSError):
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    # Inductor does not quote the path for its compiler. Where it cannot work, torch's temporary folder stays.
+    if os.access(folder, os.W_OK) and not re.search(r"[\s'\"]", folder):
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
 
 
 def compiled(trace: Trace) -> Work:
@@ -48,7 +57,10 @@ def compiled(trace: Trace) -> Work:
         _compiled[key] = torch.compile(
             type(trace.graph).forward, fullgraph=True, dynamic=False, options=options
         )
-    return partial(_compiled[key], None, *trace.inputs)
+    work = partial(_compiled[key], None, *trace.inputs)
+    if len(set(memory)) < len(memory):  # torch's cache on disk does not ask which inputs share their memory
+        return torch.compiler.config.patch(cache_key_tag=digest(key))(work)
+    return work
 
 
 def _options(on_gpu: bool) -> dict[str, Any]:

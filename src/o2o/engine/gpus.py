@@ -34,3 +34,13 @@ def check_card(device: torch.device) -> None:
             f"The {torch.cuda.get_device_name(device)} is too old for torch's build for CUDA "
             f"{torch.version.cuda}. {_LEGACY_BUILD}"
         )
+    if (
+        built
+        and major > max(built) // 10
+        and not any("compute_" in name for name in torch.cuda.get_arch_list())
+    ):
+        raise O2OError(
+            f"The {torch.cuda.get_device_name(device)} is too new for torch's build for CUDA "
+            f"{torch.version.cuda}. Install driver 580 or later, and then torch's default build. "
+            "Or add device=cpu."
+        )

@@ -3,7 +3,7 @@
 import pickle
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 
 import numpy as np
@@ -15,7 +15,7 @@ from o2o.engine.cuda_graphs import Graphs
 from o2o.engine.device import Engine
 from o2o.engine.python_state import PythonState
 from o2o.engine.tracing import NeedsPython, Trace, Work, trace
-from o2o.errors import summary_of
+from o2o.errors import O2OError, summary_of
 from o2o.system.console import say, warn_once
 
 # How far a compiled update may end from the eager one, as a share of the distance that it moves a tensor.
@@ -38,6 +38,7 @@ class Program:
     Attributes:
         compiled: Whether the steps run as compiled code.
         eager_because: Why the steps are not compiled or not captured, in spite of the settings.
+        needs_python: Whether that is because of what the steps do, and not of the compiler.
     """
 
     def __init__(
@@ -51,9 +52,10 @@ class Program:
     ) -> None:
         self.engine, self.name, self._plain, self._steps = engine, name, steps, steps
         self._look, self._further = partial(PythonState, owners, ignoring), further
-        self.prepared = self.compiled = False
+        self.prepared = self.compiled = self.needs_python = False
         self.eager_because: str | None = None
         self._frozen: PythonState | None = None  # the values that the steps no longer read
+        self._traces: list[Trace] = []
         self._graphs: Graphs | None = None
         self._replays: dict[tuple[int, int], Work] = {}
 
@@ -68,28 +70,49 @@ class Program:
         self._frozen = self._look()
         try:
             with self._graphs.warming_up() if self._graphs else nullcontext():
-                traces = self._rehearse(self._frozen)
+                self._traces = self._rehearse(self._frozen)
                 if compile:
-                    self._compile(traces, self._frozen)
+                    self._compile(self._traces, self._frozen)
         except NeedsPython as reason:
             self._keep_to_python(str(reason))
+        if not (self.compiled or self._graphs):
+            self._frozen = None
 
     def run(self, first: int = 0, count: int = 1) -> None:
         """So many steps, from the one with the number `first`. On a GPU they are one graph."""
-        if self._frozen and (name := self._frozen.change()):
-            self._keep_to_python(f"{name} has changed in Python; keep it in a buffer, and change it in place")
+        self._watch()
         if not (self._frozen and self._graphs):
             return self._run_steps(first, count)
         if (first, count) not in self._replays:
             self._replays[first, count] = self._graphs.capture(partial(self._run_steps, first, count))
         return self._replays[first, count]()
 
+    def verify(self) -> None:
+        """Raise if a user's steps no longer do what was traced, through a value that cannot be watched."""
+        self._watch()
+        if not (self._frozen and self._frozen.has_users_code):
+            return
+        with suppress(NeedsPython), self._graphs.warming_up() if self._graphs else nullcontext():
+            with self._undone(self._frozen):
+                traces = [trace(step, compiling.DECOMPOSITIONS) for step in self._plain]
+            if all(map(Trace.same_as, traces, self._traces)):
+                return
+        raise O2OError(
+            f"{self.name} depends on a Python value that has changed unseen, so the steps since the last "
+            "checkpoint used its old value and are not kept. Keep it in a buffer, or add capture=false."
+        )
+
+    def _watch(self) -> None:
+        if self._frozen and (name := self._frozen.change()):
+            self._keep_to_python(f"{name} has changed in Python; keep it in a buffer, and change it in place")
+
     def _run_steps(self, first: int, count: int) -> None:
         for number in range(first, first + count):
             self._steps[number % len(self._steps)]()
 
     def _keep_to_python(self, reason: str) -> None:
-        self._steps, self._frozen, self.compiled, self.eager_because = self._plain, None, False, reason
+        self._steps, self._frozen = self._plain, None
+        self.compiled, self.needs_python, self.eager_because = False, True, reason
         warn_once(f"{self.name} runs as plain Python, which is slower, because {reason}.")
 
     def _rehearse(self, state: PythonState) -> list[Trace]:
@@ -116,12 +139,14 @@ class Program:
                 raise NeedsPython(f"torch cannot trace it ({summary_of(error)})") from error
         if not all(map(Trace.same_as, traces, again)):
             raise NeedsPython("its operators or their Python numbers differ from one call to the next")
+        if self.engine.on_gpu and not all(tensor.is_cuda for each in traces for tensor in each.inputs):
+            raise NeedsPython("it uses a tensor that is on the CPU; register that as a buffer")
         return traces
 
     def _compile(self, traces: list[Trace], state: PythonState) -> None:
         say(f"{self.name} is being compiled. That takes up to a few minutes, or seconds once it is cached.")
-        steps = [compiling.compiled(each) for each in traces]
         try:
+            steps = [compiling.compiled(each) for each in traces]
             with self._undone(state):
                 difference = max(map(partial(self._compare, state), self._plain, steps))
         except (MemoryError, torch.OutOfMemoryError):
@@ -164,9 +189,13 @@ class Program:
     def _undone(self, state: PythonState) -> Iterator[None]:
         """Afterwards all is as it was."""
         tensors, copies = [tensor.detach() for tensor in self._tensors(state)], self._copies(state)
+        of_python, of_numpy, of_torch = random.getstate(), np.random.get_state(), torch.get_rng_state()
         try:
             yield
         finally:
+            random.setstate(of_python)
+            np.random.set_state(of_numpy)
+            torch.set_rng_state(of_torch)
             state.restore()
             for tensor, copy in zip(tensors, copies, strict=True):
                 if not tensor.equal(copy):  # a constant may be a view that cannot be written to

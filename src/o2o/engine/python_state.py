@@ -1,7 +1,6 @@
 """The Python values that an agent's code can read. Compiled code and CUDA graphs would freeze them."""
 
 import inspect
-import pickle
 import random
 import sys
 from collections import deque
@@ -10,14 +9,16 @@ from functools import partial
 from io import IOBase
 from itertools import chain
 from operator import is_
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 # Their objects are followed where they hold a user's values, but their code and globals are not.
 _LIBRARIES = {*sys.stdlib_module_names, "torch", "numpy", "scipy", "pydantic", "gymnasium", "o2o"}
+_HOLDERS = ("torch", "types", "argparse", "collections")  # such as an optimiser, or a namespace
 _CLOCKS = ("time", "datetime")
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 _ABSENT = object()
@@ -45,11 +46,14 @@ class PythonState:
 
     Attributes:
         tensors: The tensors among it.
+        has_users_code: Whether a class or a function among it is a user's.
         unwatchable: Why a change could go unseen, if it could.
     """
 
     def __init__(self, roots: Iterable[object], ignoring: Iterable[object] = ()) -> None:
         self.tensors: list[Tensor] = []
+        self.has_users_code = False
+        self._names: list[str] = []  # of the tensors
         self.unwatchable: str | None = None
         self._places: list[_Place] = []
         self._seen = {id(each): each for each in ignoring}
@@ -63,6 +67,8 @@ class PythonState:
         self._others = [place for place in self._places if place.read() is not place.read()]
         self._views = [place.read().values() for place in self._places if place.read() is place.read()]
         self._values = list(chain.from_iterable(self._views))
+        self._memory = [(tensor.detach(), tensor.grad if tensor.is_leaf else None) for tensor in self.tensors]
+        self._bindings = list(map(_binding, self.tensors))
 
     def change(self) -> str | None:
         """The name of a value that is no longer what it was."""
@@ -71,12 +77,19 @@ class PythonState:
         for place in self._others if same else self._places:
             if keys := place.changes():
                 return place.label.replace("?", str(keys[0]))
+        if self.has_users_code:
+            for name, tensor, before in zip(self._names, self.tensors, self._bindings, strict=True):
+                if _binding(tensor) != before:
+                    return f"the .data, .grad or .requires_grad of {name}"
         return None
 
     def restore(self) -> None:
         for place in self._places:
             for key in place.changes():
                 place.put(key, place.before.get(key, _ABSENT))
+        for tensor, (data, grad), before in zip(self.tensors, self._memory, self._bindings, strict=True):
+            if _binding(tensor) != before:
+                tensor.data, tensor.grad, tensor.requires_grad = data, grad, before[1]
 
     def _watch(self, label: str, read: Callable[[], Mapping[Any, Any]], put: Callable[..., object]) -> None:
         self._places.append(place := _Place(label, read, put))
@@ -85,11 +98,11 @@ class PythonState:
     def _visit(self, name: str, value: Any) -> None:
         if isinstance(value, Tensor):
             self.tensors.append(value)
+            self._names.append(name)
         elif isinstance(value, dict):
             is_registry = name.endswith(("._parameters", "._buffers", "._modules"))  # of an `nn.Module`
             label = f"{name.rpartition('.')[0]}.?" if is_registry else f"{name}[?]"
-            if value or "_hooks" not in name:  # each module has a dozen, which are empty
-                self._watch(label, lambda: value, partial(_put_item, value))
+            self._watch(label, lambda: value, partial(_put_item, value))
         elif isinstance(value, list | set | deque):
             if not name.endswith("._non_persistent_buffers_set"):
                 self._watch(name, lambda: dict(enumerate(value)), partial(_refill, value, list(value)))
@@ -98,8 +111,13 @@ class PythonState:
         elif isinstance(value, np.ndarray):
             copy = value.copy()
             self._watch(name, lambda: {0: value.tobytes()}, lambda *_: np.copyto(value, copy))
+        elif isinstance(value, torch.Generator):
+            state = value.get_state()
+            self._watch(
+                name, lambda: {0: bytes(value.get_state().numpy())}, lambda *_: value.set_state(state)
+            )
         elif isinstance(value, _GENERATORS):
-            self._watch(name, lambda: {0: pickle.dumps(value)}, lambda *_: None)
+            self.unwatchable = f"{name} draws random numbers in Python; use `noise`"
         elif isinstance(value, Iterator) and not isinstance(value, IOBase):
             self.unwatchable = f"{name} is an iterator"
         elif isinstance(value, CellType):
@@ -111,26 +129,28 @@ class PythonState:
             self._waiting += [(name, getattr(value, part, None)) for part in parts]
         elif isinstance(value, type):
             if is_users(value.__module__):
+                self.has_users_code = True
                 self._watch(f"{value.__name__}.?", partial(vars, value), partial(_put_attribute, value))
                 self._waiting += [(name, base) for base in value.__bases__]
-        elif isinstance(value, nn.Module | SimpleNamespace) or is_users(type(value).__module__):
+        elif isinstance(value, nn.Module) or is_users(type(value).__module__) or _is_holder(value):
             self._waiting.append((name, type(value)))
             if hasattr(value, "__dict__"):
                 self._watch(f"{name}.?", partial(vars, value), partial(_put_item, vars(value)))
-            elif slots := getattr(value, "__slots__", ()):
-                read = partial(_attributes, value, slots)
-                self._watch(f"{name}.?", read, partial(_put_attribute, value))
+            if slots := _slots(type(value)):
+                self._watch(f"{name}.?", partial(_attributes, value, slots), partial(_put_attribute, value))
 
     def _visit_function(self, function: FunctionType) -> None:
         self._waiting.append((function.__name__, inspect.unwrap(function)))  # as under `torch.no_grad()`
         if not is_users(function.__globals__.get("__name__")):
             return
+        self.has_users_code = True
         defaults = function.__defaults__, *(function.__kwdefaults__ or {}).values()
         self._waiting += [(f"a default of {function.__name__}", each) for each in defaults]
         self._waiting += zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         self._watch(f"{function.__name__}.?", partial(vars, function), partial(_put_attribute, function))
         names = _names_in(function.__code__)
-        namespaces = [function.__globals__]
+        imported = [vars(sys.modules[name]) for name in names if name in sys.modules and is_users(name)]
+        namespaces = [function.__globals__, *imported]  # the others for an `import` inside the function
         for namespace in namespaces:  # it grows by the user's modules that are named, as in `schedule.step`
             self._watch("?", partial(_items, namespace, names), partial(_put_item, namespace))
             for value in _items(namespace, names).values():
@@ -145,6 +165,20 @@ class PythonState:
 def is_users(module: str | None) -> bool:
     """Whether the module of this name is other than o2o's or a known library's."""
     return str(module).partition(".")[0] not in _LIBRARIES
+
+
+def _is_holder(value: object) -> bool:
+    return type(value).__module__.partition(".")[0] in _HOLDERS and not callable(value)
+
+
+def _slots(kind: type) -> list[str]:
+    members = (item for base in kind.__mro__ for item in vars(base).items())
+    return [name for name, each in members if inspect.ismemberdescriptor(each) and not name.startswith("__")]
+
+
+def _binding(tensor: Tensor) -> tuple[int, bool, int]:
+    """What Python can change in a tensor, apart from its values."""
+    return tensor.data_ptr(), tensor.requires_grad, id(tensor.grad) if tensor.is_leaf else 0
 
 
 def _names_in(code: CodeType) -> list[str]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import torch
@@ -14,6 +15,8 @@ from o2o.system.files import writing
 LATEST, PREVIOUS = "checkpoint.safetensors", "checkpoint.previous.safetensors"
 
 Totals = dict[str, tuple[float, int]]  # for each metric, the sum and the number of its values
+# For each phase whose choice is made. "python": it was to be compiled, but depends on its Python.
+Compiled = dict[str, bool | Literal["python"]]
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Checkpoint:
     pretraining: str | None = None  # the cache's key, if every offline step so far was taken under it
     long_seeds: bool = True  # see `Pool`; the first release's checkpoints do not say
     unlogged: Totals = field(default_factory=dict)  # since the last row, so a resumed run logs the same means
-    compiled: dict[str, bool] = field(default_factory=dict)  # for each phase that has made an update
+    compiled: Compiled = field(default_factory=dict)
 
     def write(self, path: Path) -> None:
         facts = {"phase": self.phase, "step": self.step, "data_sha256": self.data_sha256}

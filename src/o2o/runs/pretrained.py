@@ -26,7 +26,7 @@ _NO_EFFECT: dict[str, Any] = {
 
 class Entry:
     def __init__(self, run: RunSettings, data_sha256: str, device_type: str, compiled: bool) -> None:
-        self._run = run
+        self._run, self._compiled = run, compiled
         self._inputs = [run.model_dump(mode="json", exclude=_NO_EFFECT), data_sha256, device_type, compiled]
         self.key = self._key()
         agent = re.split("[.:]", str((run.algo.offline or {}).get("_target_")))[-1]
@@ -58,8 +58,10 @@ class Entry:
         """Only if a miss would give the same.
 
         It would not if the phase was resumed under another key, or if a function imported a module that had
-        been edited since the phase began.
+        been edited since the phase began. Nor would it if compiling failed, which may be mended.
         """
+        if bool(pretrained.compiled.get("offline")) != self._compiled:
+            return
         if not pretrained.pretraining == self.key == self._key():
             return
         try:

@@ -13,12 +13,12 @@ SAVED_PER_BYTE = 1.5e-10  # of an update's activations, over which compiled code
 
 def should_compile(member: Member, phase: str) -> bool:
     run = member.run
-    if run.capture is False:
+    if run.capture is False or member.compiled.get(phase) == "python":
         return False
     if run.compile != "auto":
         wanted = run.compile
     elif phase in member.compiled:
-        wanted = member.compiled[phase]
+        wanted = bool(member.compiled[phase])
     else:
         wanted = _seconds_saved(member, phase) > COMPILING
     if wanted and (reason := compiling.missing_compiler()):

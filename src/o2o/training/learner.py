@@ -76,6 +76,11 @@ class Learner:
             self._check_stop()
         self.clear_metrics()
 
+    def verify(self) -> None:
+        """Raise unless the updates so far are known to be what the agent's Python would have done."""
+        with self.engine.updating(self.batch_size):
+            self.program.verify()
+
     def update(self, count: int) -> None:
         if count and not self.program.prepared:
             self.prepare()

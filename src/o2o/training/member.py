@@ -13,7 +13,7 @@ from o2o.errors import O2OError
 from o2o.nn.state import State, under
 from o2o.policies.saved import save_policy
 from o2o.runs import checkpoint, code, weights
-from o2o.runs.checkpoint import Checkpoint, Totals
+from o2o.runs.checkpoint import Checkpoint, Compiled, Totals
 from o2o.runs.event_files import EventFile
 from o2o.runs.folder import Result, RunFolder, Status, finished
 from o2o.runs.wandb_logger import WandbLogger, destination
@@ -48,7 +48,7 @@ class Member:
         self.key = (run.seed, run.env.name)
         self.reached: dict[str, int] = {}  # for each phase begun, the step of the latest checkpoint
         self.unlogged: Totals = {}  # of the latest checkpoint
-        self.compiled: dict[str, bool] = {}  # of the latest checkpoint too
+        self.compiled: Compiled = {}  # of the latest checkpoint too
         self._provenance: dict[str, Any] = {}
         self._pretraining: str | None = None
         self.long_seeds = False  # a run that the first release began keeps the seeds that its task got then
@@ -82,6 +82,9 @@ class Member:
             )
         if was_finished:
             folder.keep_finished()
+        if run.compile != "auto":  # it holds for a phase that a later command begins, too
+            phases = [phase for phase in ("offline", "online") if getattr(run.algo, phase)]
+            self.compiled = {**dict.fromkeys(phases, run.compile), **self.compiled}
 
     def _check_continuable(self, sha256: str | None, online_step: int) -> None:
         path, now = self.folder.path, self.task.data["sha256"]
@@ -205,7 +208,7 @@ class Member:
         self.folder.rewind(pretrained.metrics)
         self.folder.write_metrics()
         self._pretraining, self.long_seeds = pretrained.pretraining, pretrained.long_seeds
-        self.compiled = pretrained.compiled
+        self.compiled = self.compiled | {"offline": pretrained.compiled.get("offline", False)}
         self.save("offline", pretrained.step, pretrained.tensors)
         for row in self.folder.rows():
             self._show(row)

@@ -14,7 +14,7 @@ from o2o.engine import Engine
 from o2o.nn.state import State, member_of, restore, stack, under
 from o2o.replay.buffers import Datasets, Replay
 from o2o.replay.samplers import Sampler
-from o2o.runs.checkpoint import Totals
+from o2o.runs.checkpoint import Compiled, Totals
 from o2o.system.console import progress, say
 from o2o.system.deferred_stop import Stop
 from o2o.training.evaluator import Evaluator
@@ -144,15 +144,22 @@ class Phase:
                 compiles_next = self.compile and self.step == 0  # a stop meanwhile must not cost the warm-up
                 if due(run.checkpoint.every) or self.step == until or stopping or compiles_next:
                     timers.switch("saving")
+                    self.learner.verify()
                     states = map(self.state, range(len(self.members)))  # one at a time, unless they must wait
                     held = list(states) if self.evaluator.busy else states
-                    program = self.learner.program
-                    compiled = {self.name: program.compiled} if program.prepared else {}
-                    self.evaluator.then(partial(self._save, self.step, held, self._totals(), compiled))
+                    self.evaluator.then(
+                        partial(self._save, self.step, held, self._totals(), self._compiled())
+                    )
                 if stopping:
                     stop.check()
             if any(member.lacks_last_row(self.name) for member in self.members):
                 self._log_last_row(self._totals())
+
+    def _compiled(self) -> Compiled:
+        program = self.learner.program
+        if not program.prepared:
+            return {}
+        return {self.name: "python" if self.compile and program.needs_python else program.compiled}
 
     def end_at_checkpoint(self) -> None:
         """For members with no step left: their weights were named, or `online.steps` was lowered."""
@@ -218,14 +225,13 @@ class Phase:
             elif member.result is None:
                 member.log({"phase": self.name, "step": step, **row})
 
-    def _save(
-        self, step: int, states: Iterable[State], unlogged: list[Totals], compiled: dict[str, bool]
-    ) -> None:
+    def _save(self, step: int, states: Iterable[State], unlogged: list[Totals], compiled: Compiled) -> None:
         self.context.timers.switch("saving")
         for member, state, totals in zip(self.members, states, unlogged, strict=True):
             broken = [name for name, value in state.items() if not value.isfinite().all()]
             if member.result is None and broken:  # it must not replace a good checkpoint
                 member.diverged(broken[0], self.name, step)
             elif member.result is None:
-                member.compiled = member.compiled | compiled
+                if member.compiled.get(self.name) != "python":
+                    member.compiled = member.compiled | compiled
                 member.save(self.name, step, state, totals)
