@@ -37,7 +37,9 @@ class _Place:
         now, before = self.read(), self.before
         if len(now) == len(before) and all(map(is_, now.values(), before.values())):
             return []
-        keys = [key for key in {**before, **now} if not str(key).startswith("__")]  # Python's own caches
+        keys = [
+            key for key in {**before, **now} if not _named("?", key).startswith("__")
+        ]  # Python's own caches
         return [key for key in keys if not _same(before.get(key, _ABSENT), now.get(key, _ABSENT))]
 
 
@@ -76,7 +78,7 @@ class PythonState:
         same = len(now) == len(self._values) and all(map(is_, now, self._values))
         for place in self._others if same else self._places:
             if keys := place.changes():
-                return place.label.replace("?", str(keys[0]))
+                return _named(place.label, keys[0])
         if self.has_users_code:
             for name, tensor, before in zip(self._names, self.tensors, self._bindings, strict=True):
                 if _binding(tensor) != before:
@@ -93,7 +95,7 @@ class PythonState:
 
     def _watch(self, label: str, read: Callable[[], Mapping[Any, Any]], put: Callable[..., object]) -> None:
         self._places.append(place := _Place(label, read, put))
-        self._waiting += [(label.replace("?", str(key)), value) for key, value in place.before.items()]
+        self._waiting += [(_named(label, key), value) for key, value in place.before.items()]
 
     def _visit(self, name: str, value: Any) -> None:
         if isinstance(value, Tensor):
@@ -165,6 +167,10 @@ class PythonState:
 def is_users(module: str | None) -> bool:
     """Whether the module of this name is other than o2o's or a known library's."""
     return str(module).partition(".")[0] not in _LIBRARIES
+
+
+def _named(label: str, key: object) -> str:
+    return label.replace("?", str(key) if isinstance(key, str | int) else "...")
 
 
 def _is_holder(value: object) -> bool:
