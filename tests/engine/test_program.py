@@ -13,7 +13,11 @@ import torch
 from torch import nn
 
 from o2o import O2OError
+from o2o.agents import Agent
 from o2o.engine import Engine, Program, compiling
+from o2o.engine.python_state import PythonState
+from o2o.testing.rig import Rig
+from tests.agents.settings import small
 
 RATE = 1.0
 SETTINGS = {"rate": 1.0}
@@ -224,3 +228,10 @@ def test_code_for_separate_tensors_is_not_reused_for_tensors_that_share_memory()
         return owner.a[0].item(), owner.b[0].item()
 
     assert (final(shared=False), final(shared=True)) == ((3, 4), (10, 10))
+
+
+def test_a_shipped_agent_is_watched_once_a_user_replaces_one_of_its_methods(monkeypatch):
+    agent = Rig(small("td3"), "online").agent
+    assert not PythonState([agent]).has_users_code
+    monkeypatch.setattr(Agent, "episode_ended", lambda self, ended, returns: None)
+    assert PythonState([agent]).has_users_code

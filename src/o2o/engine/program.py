@@ -103,7 +103,8 @@ class Program:
         )
 
     def _watch(self) -> None:
-        if self._frozen and (name := self._frozen.change()):
+        """o2o's own agents and samplers keep all that changes in tensors, so they are spared the time."""
+        if self._frozen and self._frozen.has_users_code and (name := self._frozen.change()):
             self._keep_to_python(f"{name} has changed in Python; keep it in a buffer, and change it in place")
 
     def _run_steps(self, first: int, count: int) -> None:

@@ -79,10 +79,9 @@ class PythonState:
         for place in self._others if same else self._places:
             if keys := place.changes():
                 return _named(place.label, keys[0])
-        if self.has_users_code:
-            for name, tensor, before in zip(self._names, self.tensors, self._bindings, strict=True):
-                if _binding(tensor) != before:
-                    return f"the .data, .grad or .requires_grad of {name}"
+        for name, tensor, before in zip(self._names, self.tensors, self._bindings, strict=True):
+            if _binding(tensor) != before:
+                return f"the .data, .grad or .requires_grad of {name}"
         return None
 
     def restore(self) -> None:
@@ -133,7 +132,9 @@ class PythonState:
             if is_users(value.__module__):
                 self.has_users_code = True
                 self._watch(f"{value.__name__}.?", partial(vars, value), partial(_put_attribute, value))
-                self._waiting += [(name, base) for base in value.__bases__]
+            elif value.__module__.startswith("o2o."):  # a user may have replaced one of its methods
+                self._waiting += [item for item in vars(value).items() if isinstance(item[1], FunctionType)]
+            self._waiting += [(name, base) for base in value.__bases__]
         elif isinstance(value, nn.Module) or is_users(type(value).__module__) or _is_holder(value):
             self._waiting.append((name, type(value)))
             if hasattr(value, "__dict__"):
