@@ -2,6 +2,7 @@
 
 import json
 import statistics
+import sys
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -11,14 +12,15 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import o2o
 from o2o import bench
-from o2o.engine import Program
+from o2o.engine import program
 from o2o.nn import Adam
+from o2o.training import compile_choice
 
 LEAD = 20  # online steps in a row of metrics. The first row includes the warm-up, and is left out
 
 _adams: list[Adam] = []
 _plain_adams: set[torch.optim.Optimizer] = set()
-_build_adam, _prepare = Adam.__init__, Program.prepare
+_build_adam = Adam.__init__
 
 
 def _build_and_keep(adam: Adam, *args: Any, **kwargs: Any) -> None:
@@ -26,14 +28,13 @@ def _build_and_keep(adam: Adam, *args: Any, **kwargs: Any) -> None:
     _adams.append(adam)
 
 
-def _prepare_or_stop(program: Program, compile: bool = False) -> None:
-    """o2o trains eagerly if compiling fails, and that rate must not pass for the compiled one."""
-    _prepare(program, compile)
-    if compile and not program.compiled:
-        raise RuntimeError(f"{program.name} was not compiled.")
+def _stop(message: str) -> None:
+    """Where o2o cannot use compiled code it only warns, and that rate must not pass for a compiled one."""
+    sys.exit(message)
 
 
-Adam.__init__, Program.prepare = _build_and_keep, _prepare_or_stop
+Adam.__init__ = _build_and_keep
+program.warn_once = compile_choice.warn_once = _stop
 register_optimizer_step_post_hook(lambda adam, *_: _plain_adams.add(adam))
 
 

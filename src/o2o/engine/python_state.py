@@ -124,7 +124,8 @@ class PythonState:
         elif isinstance(value, CellType):
             self._watch(name, partial(_cell, value), partial(_put_attribute, value))
         elif isinstance(value, FunctionType):
-            self._visit_function(value)
+            if not name.endswith("__init__"):  # a constructor has run, and may well have read the clock
+                self._visit_function(value)
         elif isinstance(value, MethodType | partial | property | staticmethod | classmethod):
             parts = ("__self__", "__func__", "func", "args", "keywords", "fget")
             self._waiting += [(name, getattr(value, part, None)) for part in parts]
