@@ -3,7 +3,7 @@
     python -m experiments.score_by_time
 
 The runs come from several machines. So their time is their number of steps in both phases, times what one
-step of that method costs. The costs are in results/step_ms.csv, which algorithm_cost.py wrote.
+step of that method costs. The costs are in results/step_ms.csv, as algorithm_cost.py measures them.
 """
 
 import pandas as pd
