@@ -59,7 +59,7 @@ def compiled(trace: Trace) -> Work:
         )
     work = partial(_compiled[key], None, *trace.inputs)
     if len(set(memory)) < len(memory):  # torch's cache on disk does not ask which inputs share their memory
-        return torch.compiler.config.patch(cache_key_tag=digest(key))(work)
+        return torch.compiler.config.patch(cache_key_tag=digest(key))(work)  # type: ignore[attr-defined]
     return work
 
 
