@@ -75,12 +75,13 @@ def test_a_baseline_learns_from_random_actions_and_not_with_its_sign_flipped(alg
         ).final_return
 
     assert final_return(tmp_path / "as shipped") > GOOD
-    update = Learner._update
-    monkeypatch.setattr(
-        Learner,
-        "_update",
-        lambda self, batch, *rest: update(self, replace(batch, rewards=-batch.rewards), *rest),
-    )
+    sample = Learner._sample
+
+    def flipped(self, slot):
+        batch, metrics = sample(self, slot)
+        return replace(batch, rewards=-batch.rewards), metrics
+
+    monkeypatch.setattr(Learner, "_sample", flipped)
     assert final_return(tmp_path / "flipped") < -7.5
 
 

@@ -42,7 +42,7 @@ def test_compiled_code_is_one_entry_for_each_processor():
         path.write_bytes(bytes(1_000_000))
     assert cache("list", "compiled")[0].split() == ["2.0", "MB", "compiled/zen"]
     cache("clear", "compiled")
-    assert left() == ["IQL_hopper_seed0.safetensors", "ant.hdf5", "hopper.hdf5"]
+    assert left() == ["IQL_hopper_seed0.safetensors", "ant.hdf5", "hopper.hdf5", "mine.txt"]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx.experimental import proxy_tensor
 
 from o2o.testing import pretended_gpu
 from tests.testing.test_gpu_refusals import captured, ones
@@ -136,7 +136,7 @@ def test_a_trace_and_its_decompositions_see_the_device(gpu):
     def work(x):
         return -x, torch.arange(2, device=x.device), torch.arange(2), x.double(), x.cpu()
 
-    graph = make_fx(work, {torch.ops.aten.neg.default: negate})(x)
+    graph = proxy_tensor.make_fx(work, {torch.ops.aten.neg.default: negate})(x)
     results = graph(3 * x)
     assert seen == [CUDA] and "aten.neg" not in graph.code
     assert [each.device.type for each in results] == ["cuda", "cuda", "cpu", "cuda", "cpu"]
