@@ -3,7 +3,7 @@
 import pickle
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 
 import numpy as np
@@ -69,7 +69,7 @@ class Program:
         self._graphs = engine.graphs() if engine.on_gpu else None
         self._frozen = self._look()
         try:
-            with self._graphs.warming_up() if self._graphs else nullcontext():
+            with self._warming_up():
                 self._traces = self._rehearse(self._frozen)
                 if compile:
                     self._compile(self._traces, self._frozen)
@@ -92,9 +92,9 @@ class Program:
         self._watch()
         if not (self._frozen and self._frozen.has_users_code):
             return
-        with suppress(NeedsPython), self._graphs.warming_up() if self._graphs else nullcontext():
+        with suppress(NeedsPython), self._warming_up():
             with self._undone(self._frozen):
-                traces = [trace(step, compiling.DECOMPOSITIONS) for step in self._plain]
+                traces = self._trace()
             if all(map(Trace.same_as, traces, self._traces)):
                 return
         raise O2OError(
@@ -106,6 +106,12 @@ class Program:
         """o2o's own agents and samplers keep all that changes in tensors, so they are spared the time."""
         if self._frozen and self._frozen.has_users_code and (name := self._frozen.change()):
             self._keep_to_python(f"{name} has changed in Python; keep it in a buffer, and change it in place")
+
+    def _warming_up(self) -> AbstractContextManager[None]:
+        return self._graphs.warming_up() if self._graphs else nullcontext()
+
+    def _trace(self) -> list[Trace]:
+        return [trace(step, compiling.DECOMPOSITIONS) for step in self._plain]
 
     def _run_steps(self, first: int, count: int) -> None:
         for number in range(first, first + count):
@@ -131,9 +137,7 @@ class Program:
             if _global_generators() != generators:
                 raise NeedsPython("it draws from Python's or NumPy's random numbers; use `noise`")
             try:
-                traces, again = (
-                    [trace(step, compiling.DECOMPOSITIONS) for step in self._plain] for _ in range(2)
-                )
+                traces, again = self._trace(), self._trace()
             except (NeedsPython, MemoryError, torch.OutOfMemoryError):
                 raise
             except Exception as error:  # the step itself has just run, so it is the tracing that fails

@@ -37,9 +37,8 @@ class _Place:
         now, before = self.read(), self.before
         if len(now) == len(before) and all(map(is_, now.values(), before.values())):
             return []
-        keys = [
-            key for key in {**before, **now} if not _named("?", key).startswith("__")
-        ]  # Python's own caches
+        # Python keeps caches of its own under names with two underscores.
+        keys = [key for key in {**before, **now} if not _named("?", key).startswith("__")]
         return [key for key in keys if not _same(before.get(key, _ABSENT), now.get(key, _ABSENT))]
 
 

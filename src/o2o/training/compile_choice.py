@@ -20,16 +20,18 @@ def should_compile(member: Member, phase: str) -> bool:
     elif phase in member.compiled:
         wanted = bool(member.compiled[phase])
     else:
-        wanted = _seconds_saved(member, phase) > COMPILING
+        wanted = _repays(member, phase)
     if wanted and (reason := compiling.missing_compiler()):
         warn_once(f"Updates run eagerly, which is slower, because {reason}.")
         return False
     return wanted
 
 
-def _seconds_saved(member: Member, phase: str) -> float:
+def _repays(member: Member, phase: str) -> bool:
     """For this run alone, so that its choice does not depend on the group that it trains in."""
     run, spaces = member.run, member.task.spaces
     updates = run.offline.steps if phase == "offline" else run.online.steps * run.algo.updates_per_step
+    if updates * SAVED_IN_PYTHON > COMPILING:  # whatever its size, which takes building the agent to learn
+        return True
     items = sizes.agent(run, phase, spaces.obs_dim, spaces.act_dim)
-    return updates * (SAVED_IN_PYTHON + SAVED_PER_BYTE * sum(item.streamed for item in items))
+    return updates * (SAVED_IN_PYTHON + SAVED_PER_BYTE * sum(item.streamed for item in items)) > COMPILING
