@@ -24,7 +24,7 @@ def doctor(
     precision: Annotated[PrecisionName, typer.Option(help="Of the matrix products.")] = PrecisionName.float32,
     compile: Annotated[bool, typer.Option(help="Time compiled updates, which takes minutes more.")] = False,
 ) -> None:
-    """Check this machine in about two minutes, and print what a bug report needs."""
+    """Check this machine, and print what a bug report needs."""
     checks = {
         "Versions": _versions(),
         "Machine": _machine(),
@@ -130,7 +130,7 @@ def _table4(device: str, precision: str, compile: bool) -> Iterator[str]:
     total = _duration(sum(estimate.seconds.values()))
     yield f"An estimate for its {estimate.runs} runs, as one job in {precision}: {total} ({parts})"
     if not compile:
-        yield "That is with eager updates. The sweep compiles them and is faster, which --compile times."
+        yield "That is with eager updates. The sweep compiles them and is faster: add --compile to time that."
     yield (
         f"Method: groups of {' and '.join(map(str, sorted(estimate.members)))} were timed for "
         f"{estimate.stretch} steps of each algorithm and phase, simulators included, and scaled to the full "
