@@ -4,6 +4,7 @@ An episode is written as its rows: `.` goes on, `|` is the last before a time li
 terminates although its trajectory goes on. Every reward is 1 unless it is given, and γ is a half.
 """
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -106,14 +107,15 @@ def test_where_a_trajectory_goes_on_its_actions_are_real_and_its_rewards_stop():
     ]
 
 
-def test_rows_that_a_time_limit_cuts_stand_for_the_next_window_or_the_newest(stored):
-    assert starts(draw(stored("...|.|..|.|"), range(11))) == [[0, 1, 6, 6, 6, 6, 6, 6, 6, 6, 6]]
-    assert starts(draw(stored(".|x..."), range(6))) == [[2, 2, 2, 3, 3, 3]]
+def test_every_window_that_counts_is_drawn_as_often(stored):
+    """Rows 0, 1 and 6 start a window. The draws are each row with each of three remainders."""
+    drawn = starts(draw(stored("...|.|..|.|"), range(3 * 11)))[0]
+    assert Counter(drawn) == {0: 11, 1: 11, 6: 11}
 
 
 def test_no_window_runs_from_one_dataset_into_the_next():
     batch = draw(replay_of(logged("...."), logged(".....", first=4)), range(5))
-    assert starts(batch) == [[0, 1, 1, 1, 0], [4, 5, 6, 6, 6]]
+    assert starts(batch) == [[0, 1, 0, 1, 0], [4, 5, 6, 4, 5]]
 
 
 def test_data_with_no_window_is_refused():
@@ -123,19 +125,19 @@ def test_data_with_no_window_is_refused():
 
 def test_a_window_crosses_the_wrap_of_the_ring_and_never_joins_newest_to_oldest():
     batch = draw(play(replay_of(capacity=6), "." * 8), range(6))  # the slots hold rows 6, 7, 2, 3, 4 and 5
-    assert starts(batch) == [[5, 5, 2, 3, 4, 5]]
+    assert starts(batch) == [[2, 3, 2, 3, 4, 5]]
     assert seen(batch)[4:] == [([4, 5, 6], 1.75, 7, 0), ([5, 6, 7], 1.75, 8, 0)]
 
 
 def test_each_member_has_the_ends_of_its_own_episodes():
     replay = play(replay_of(capacity=9, members=3), "......", "..|...", ".x..|.")
-    assert starts(draw(replay, range(6))) == [[0, 1, 2, 3, 3, 3], [0, 3, 3, 3, 3, 3], [0, 1, 2, 2, 2, 2]]
+    assert starts(draw(replay, range(6))) == [[0, 1, 2, 3, 0, 1], [0, 3, 0, 3, 0, 3], [0, 1, 2, 0, 1, 2]]
 
 
 def test_an_episode_that_is_cut_from_outside_ends_its_windows():
     replay = play(replay_of(capacity=9), "....")
     replay.end_episode(0)
-    assert starts(draw(play(replay, "..."), range(7))) == [[0, 1, 4, 4, 4, 4, 4]]
+    assert starts(draw(play(replay, "..."), range(7))) == [[0, 1, 4, 0, 4, 4, 0]]
 
 
 def test_a_member_with_no_online_window_draws_on_its_dataset():
@@ -187,8 +189,8 @@ def test_a_priority_belongs_to_the_row_that_was_drawn_and_gives_its_window():
     assert sampler.priorities.values[0, :11].tolist() == [1, 2, 3, 1, 1, 1, 1, 4, 0, 0, 5]
 
 
-def model(marks, row, chunk, oldest=0):
-    """What a draw of `row` gives, or None. Only the rows from `oldest` on are stored."""
+def model(marks, row, chunk, oldest=0, slot=None):
+    """What a draw of `row`'s `slot` gives, or None. Only the rows from `oldest` on are stored."""
 
     def window(first):
         rows = [first]
@@ -201,8 +203,8 @@ def model(marks, row, chunk, oldest=0):
         after = rows[-1] + (0.5 if marks[rows[-1]] in "|x" else 1)
         return rows + rows[-1:] * (chunk - len(rows)), reward, after, bool(falls)
 
-    later, earlier = range(row, len(marks)), reversed(range(oldest, row))
-    return next(filter(None, map(window, [*later, *earlier])), None)
+    counted = list(filter(None, map(window, range(oldest, len(marks)))))
+    return window(row) or (counted[(row if slot is None else slot) % len(counted)] if counted else None)
 
 
 @given(marks=st.text("....|x+", min_size=1, max_size=30), chunk=st.integers(2, 5))
@@ -234,8 +236,8 @@ def test_online_windows_are_those_of_a_plain_model_at_every_step_and_after_a_res
             replay.restore(states, added)
         rows = range(max(0, added - capacity), added)
         members = list(zip(*steps[:added], strict=True))
-        wanted = [[model(marks, row, chunk, rows[0]) for row in rows] for marks in members]
-        batch = draw(replay, rows)
+        wanted = [[model(marks, row, chunk, rows[0], row % capacity) for row in rows] for marks in members]
+        batch = draw(replay, [row % capacity for row in rows])
         for m, own in enumerate(wanted):
             assert None in own or seen(batch, m) == own
         if any(None in own for own in wanted):

@@ -1,6 +1,6 @@
 """What a group draws its batches from: its datasets, and a ring of online rows for each member."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,8 +14,7 @@ from o2o.replay.batch import Batch, PathBatch
 from o2o.replay.datasets import Datasets
 from o2o.replay.extras import BatchRequest, OnlineExtras
 from o2o.replay.scaling import Scaling
-from o2o.replay.windows import NONE, REACH, START, OnlineWindows, as_transitions, windows
-from o2o.system.console import warn_once
+from o2o.replay.windows import OnlineWindows, Windows, as_transitions, dataset_windows
 
 _COLUMNS = ("obs", "actions", "rewards", "next_obs", "terminals")
 
@@ -70,7 +69,7 @@ class Replay:
 
         self._windows = self._online_windows = None
         if request.chunk > 1:
-            self._windows = _windows_of(datasets, request.chunk).to(device) if datasets else None
+            self._windows = dataset_windows(datasets, which, request.chunk, device) if datasets else None
             self._online_windows = (
                 OnlineWindows(request.chunk, members, capacity, device) if capacity else None
             )
@@ -168,11 +167,13 @@ class Replay:
         if not self._tables or not self.capacity:
             offline = torch.full_like(offline, bool(self._tables))
         elif self._online_windows:
-            offline = offline | (self._online_windows.newest == NONE)
+            offline = offline | (self._online_windows.count == 0)
         else:
             offline = offline | (self.online_size == 0)
         if n == 1:
             return self._transitions(offline, draws, step)
+        if self.request.chunk > 1:  # a path goes on from the window that its draw stands for
+            draws = self._of_windows(Windows.starts, offline, draws)
         draws = draws[..., None] + self.request.chunk * torch.arange(n, device=draws.device)
         paths = self._transitions(offline[..., None].expand_as(draws), draws, step)
         columns = {name: getattr(paths, name)[:, :, 0] for name in _COLUMNS}
@@ -190,22 +191,17 @@ class Replay:
         """One for each of the `[M, ...]` draws: its row or, with chunks, the window that it stands for."""
         if (length := self.request.chunk) == 1:
             return self._batch(self._gather(offline, draws), offline, step)
-        first = self._window_column(offline, draws, START)
-        if self._online_windows:
-            newest = self._online_windows.newest.view(-1, *[1] * (first.ndim - 1))
-            first = torch.where(first == NONE, newest, first)
+        first = self._of_windows(Windows.starts, offline, draws)
         span = torch.arange(length * (2 if "next_actions" in self._widths else 1), device=draws.device)
-        rows = first[..., None] + span.minimum(self._window_column(offline, first, REACH)[..., None] - 1)
+        rows = first[..., None] + span.minimum(self._of_windows(Windows.reach, offline, first)[..., None] - 1)
         gathered = self._gather(offline[..., None].expand_as(rows), rows)
         return as_transitions(self._batch(gathered, offline, step), length, self.request.discount)
 
-    def _window_column(self, offline: Tensor, draws: Tensor, column: int) -> Tensor:
-        found = []
-        if self._windows is not None:
-            found.append(_read(self._windows, self.starts + draws.flatten(1) % self.offline_size))
-        if self._online_windows:
-            found.append(_read(self._online_windows.ring, self._slots(draws.flatten(1))))
-        return _either(offline.flatten(1), found)[..., column].view(draws.shape)
+    def _of_windows(self, ask: Callable[..., Tensor], offline: Tensor, draws: Tensor) -> Tensor:
+        """Ask each of the `[M, ...]` draws of the windows of its own buffer."""
+        buffers = (self._windows, self.offline_size), (self._online_windows, self.online_size.clamp(min=1))
+        found = [ask(windows, draws.flatten(1), size)[..., None] for windows, size in buffers if windows]
+        return _either(offline.flatten(1), found).view(draws.shape)
 
     def _gather(self, offline: Tensor, draws: Tensor) -> Tensor:
         """`[M, ...]` draws to scaled `[M, ..., width]` rows."""
@@ -233,23 +229,6 @@ class Replay:
         }
         obs, actions, rewards, next_obs, terminals = (columns.pop(name) for name in _COLUMNS)
         return Batch(obs, actions, rewards, next_obs, terminals, offline, step, extras=columns)
-
-
-def _windows_of(datasets: Datasets, length: int) -> Tensor:
-    """`windows` of each dataset. A row that has no later window points to the dataset's last one."""
-    parts = []
-    for start, size in zip(datasets.starts, datasets.sizes, strict=True):
-        own = windows(datasets.breaks[start : start + size], datasets.terminals[start : start + size], length)
-        if own[0, START] == NONE:
-            raise O2OError(f"No episode of the data has {length} steps, so algo.chunk={length} is too long.")
-        if (unused := int((own[:, START] != np.arange(size)).sum())) > size / 10:
-            warn_once(
-                f"{unused:,} of {size:,} transitions are too near a truncation to start a chunk of {length}, "
-                "so the windows beside them are drawn more often than others. A shorter chunk avoids that."
-            )
-        own[:, START] = np.maximum.accumulate(own[:, START])
-        parts.append(own)
-    return torch.from_numpy(np.concatenate(parts))
 
 
 def _read(table: Tensor, index: Tensor) -> Tensor:

@@ -2,25 +2,29 @@
 
 A window is whole if its trajectory has H rows from its first one on. One that a termination cuts short still
 counts: it has no later rewards and no successor, and its last action is repeated to fill it. One that a
-time limit cuts short has no right target, so a draw of its first row takes the next window that counts.
+time limit cuts short has no right target, so a draw of its first row takes any window that counts.
 """
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from o2o.engine.device import upload
+from o2o.errors import O2OError
 from o2o.replay.batch import Batch
+from o2o.replay.datasets import Datasets
 
-START, REACH = 0, 1  # the columns that `windows` gives
-NONE = -1  # in place of a row's number: no later window counts
+COUNTS, REACH = 0, 1  # the columns that `windows` gives
 
 
 def windows(ends: np.ndarray, terminals: np.ndarray, length: int) -> np.ndarray:
-    """`[N, 2]`: for each row, where its window starts, and how many rows its trajectory has from itself on.
+    """`[N, 2]`: for each row, whether its window counts, and how many rows its trajectory has from itself on.
 
-    That count stops at two windows, as many as a batch reads. The last row is taken to end its trajectory.
+    That number stops at two windows, as many as a batch reads. The last row is taken to end its trajectory.
     """
     rows = np.arange(len(ends))
 
@@ -29,56 +33,94 @@ def windows(ends: np.ndarray, terminals: np.ndarray, length: int) -> np.ndarray:
 
     last = next_of(ends).clip(max=len(rows) - 1)
     reach = last - rows + 1
-    first = next_of((reach >= length) | (next_of(terminals) <= last))
-    return np.stack([np.where(first < len(rows), first, NONE), reach.clip(max=2 * length)], 1)
+    return np.stack([(reach >= length) | (next_of(terminals) <= last), reach.clip(max=2 * length)], 1)
 
 
-class OnlineWindows:
-    """`windows` of each member's ring of online rows, kept up to date as rows are added.
+@dataclass(eq=False)
+class Windows:
+    """The windows of one buffer. Both tables hold the members' parts one after another, from `offsets`."""
 
-    A row points forwards, to one that is overwritten later than itself, or else to the `newest` window.
-    """
+    table: Tensor  # `windows` of each row
+    listed: Tensor  # the rows whose window counts, as a ring that begins at `oldest`
+    offsets: Tensor  # this and the rest are [M, 1]
+    oldest: Tensor
+    count: Tensor
+
+    def starts(self, draws: Tensor, size: Tensor) -> Tensor:
+        """The first row of each of the `[M, B]` draws' windows. Every window that counts is as likely."""
+        rows = draws % size
+        other = (self.oldest + (draws // size + rows) % self.count.clamp(min=1)) % size
+        is_own = self.table[self.offsets + rows, COUNTS] != 0
+        return torch.where(is_own, rows, self.listed[self.offsets + other])
+
+    def reach(self, rows: Tensor, size: Tensor) -> Tensor:
+        return self.table[self.offsets + rows % size, REACH]
+
+
+def dataset_windows(datasets: Datasets, which: Sequence[int], length: int, device: torch.device) -> Windows:
+    """The windows of the dataset that each member has."""
+    tables = [
+        windows(datasets.breaks[start : start + size], datasets.terminals[start : start + size], length)
+        for start, size in zip(datasets.starts, datasets.sizes, strict=True)
+    ]
+    if not all(table[:, COUNTS].any() for table in tables):
+        raise O2OError(f"No episode of the data has {length} steps, so algo.chunk={length} is too long.")
+    listed = [np.resize(np.flatnonzero(table[:, COUNTS]), len(table)) for table in tables]
+    members = np.array([(datasets.starts[i], 0, tables[i][:, COUNTS].sum()) for i in which]).T[..., None]
+    parts = np.concatenate(tables), np.concatenate(listed), *members
+    return Windows(*(torch.tensor(part, device=device) for part in parts))
+
+
+class OnlineWindows(Windows):
+    """The windows of each member's ring of online rows, kept up to date as rows are added."""
 
     def __init__(self, length: int, members: int, capacity: int, device: torch.device) -> None:
+        zeros = partial(torch.zeros, dtype=torch.int64, device=device)
+        offsets = capacity * torch.arange(members, device=device)[:, None]
+        rows = members * capacity
+        super().__init__(zeros(rows, 2), zeros(rows), offsets, zeros(members, 1), zeros(members, 1))
         self.length, self.capacity = length, capacity
-        self.ring = torch.zeros(members, capacity, 2, dtype=torch.int64, device=device)
-        self.newest = torch.full((members, 1), NONE, device=device)  # the slot where that window starts
-        self.ends, self._terminals = np.zeros((2, members, capacity), bool)
-        self._newest = np.full(members, NONE)  # the same, counted in rows added
+        self.ends, self._terminals, self._counts = np.zeros((3, members, capacity), bool)
+        self._dropped, self._found = np.zeros((2, members), np.int64)  # the windows that have gone, and come
 
     @property
     def are_lacking(self) -> bool:
         """Whether some member has no window."""
-        return bool((self._newest == NONE).any())
+        return bool((self._found == self._dropped).any())
 
     def add(self, added: int, terminals: np.ndarray) -> None:
         """Each member has stored its row number `added − 1`."""
         slot = (added - 1) % self.capacity
+        self._dropped += self._counts[:, slot]
+        self._counts[:, slot] = False
         self.ends[:, slot] = self._terminals[:, slot] = terminals
-        self._refresh(added, since=min(self._newest.min() + 1, added - 2 * self.length))
+        self._refresh(added, since=added - 2 * self.length)
 
     def end_episode(self, member: int, added: int) -> None:
         self.ends[member, (added - 1) % self.capacity] = True
 
     def restore(self, added: int, ends: np.ndarray, terminals: np.ndarray) -> None:
         self.ends[:, : ends.shape[1]], self._terminals[:] = ends, terminals
+        self._counts[:], self._dropped[:], self._found[:] = False, 0, 0
         self._refresh(added, since=0)
 
     def _refresh(self, added: int, since: int) -> None:
-        oldest = max(0, added - self.capacity)
-        since = max(since, oldest)
-        slots = np.arange(since, added) % self.capacity
+        slots = np.arange(max(since, added - self.capacity, 0), added) % self.capacity
         ends = self.ends[:, slots]
         ends[:, -1:] = True  # so that all members go through `windows` at once
-        found = windows(ends.ravel(), self._terminals[:, slots].ravel(), self.length).reshape(*ends.shape, 2)
-        first = found[..., 0] - np.arange(len(ends))[:, None] * len(slots)
-        is_own = (first >= 0) & (first < len(slots))
-        latest = np.where(is_own, since + first, NONE).max(1, initial=NONE)
-        self._newest = np.maximum(latest, np.where(self._newest < oldest, NONE, self._newest))
-        found[..., 0] = np.where(is_own, (since + first) % self.capacity, NONE)
-        self.ring[:, torch.from_numpy(slots)] = torch.from_numpy(found).to(self.ring.device)
-        newest = np.where(self._newest == NONE, NONE, self._newest % self.capacity)
-        upload(self.newest, torch.from_numpy(newest[:, None]))
+        table = windows(ends.ravel(), self._terminals[:, slots].ravel(), self.length).reshape(*ends.shape, 2)
+        new = (table[..., COUNTS] != 0) & ~self._counts[:, slots]
+        self._counts[:, slots] |= new
+        members, columns = new.nonzero()
+        places = (self._found[:, None] + new.cumsum(1) - 1)[new] % self.capacity
+        self._found += new.sum(1)
+
+        device = self.table.device
+        self.table.view(-1, self.capacity, 2)[:, torch.from_numpy(slots)] = torch.from_numpy(table).to(device)
+        in_list = torch.from_numpy(members * self.capacity + places)
+        self.listed[in_list] = torch.from_numpy(slots[columns]).to(device)
+        upload(self.oldest, torch.from_numpy(self._dropped[:, None]))
+        upload(self.count, torch.from_numpy((self._found - self._dropped)[:, None]))
 
 
 def as_transitions(rows: Batch, length: int, discount: float) -> Batch:
