@@ -55,8 +55,9 @@ class Study:
     def ask(self) -> Trial:
         # A seed for each trial, so that a resumed search proposes what an unbroken one does.
         seed = derive_seed("tune", self._seed, self.asked) % 2**32
+        # Both options are spelt out, because their defaults differ between Optuna 4 and 5.
         self._study.sampler = optuna.samplers.TPESampler(
-            n_startup_trials=RANDOM_TRIALS, seed=seed, constant_liar=True
+            n_startup_trials=RANDOM_TRIALS, seed=seed, constant_liar=True, multivariate=True
         )
         self.asked += 1
         return self._study.ask(self._distributions)
