@@ -16,7 +16,7 @@ SECTIONS = {
     "guides": "reproduce own-data deployed-policy write-a-method sweep-and-tune figures not-learning ogbench",
     "algorithms": "index td3 drb-tdc drb-tdc-plus iql sac flow chunks",
     "reference": "settings commands python configuration data environments runs policies reports tracking",
-    "benchmarks": "index speed replicas ogbench",
+    "benchmarks": "index ablations replicas speed reliability commands",
     "development": "architecture extending gpu-testing /CONTRIBUTING /CHANGELOG",
 }
 

@@ -1,4 +1,4 @@
-"""`o2o estimate` against true returns, for docs/benchmarks/index.md.
+"""`o2o estimate` against true returns, for docs/benchmarks/reliability.md.
 
     python experiments/estimates.py FOLDER [--seed 1]
 

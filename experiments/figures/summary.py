@@ -231,13 +231,13 @@ def table4() -> str:
 
 @table
 def plus() -> str:
-    ours = {"DRB-TDC at 100,000": cut(load("protocol"), 100_000), "DRB-TDC+ at 100,000": load("plus")}
-    return by_dataset(ours, {"DRB-TDC at 250,000, paper": published("yan")["drb_tdc"]})
+    theirs = {"DRB-TDC at 250,000, paper": published("yan")["drb_tdc"]}
+    return by_dataset({"DRB-TDC+ at 100,000": load("plus")}, theirs)
 
 
 @table
 def small() -> str:
-    return by_dataset(by_method(load("small")), {}, DATASETS[::3])
+    return by_dataset(by_method(load("small").query("algo != 'drb_tdc_ensemble'")), {}, DATASETS[::3])
 
 
 @table
@@ -270,6 +270,58 @@ def antmaze() -> str:
     return markdown(cells, method(runs))
 
 
+def ogbench_runs() -> dict[tuple[str, str], pd.DataFrame]:
+    """Our runs for each of the published curves."""
+    runs = load("ogbench")
+    names = runs["algo"].map(NAMES) + runs["algo.chunk"].map(lambda chunk: ", chunks" if chunk > 1 else "")
+    groups = dict(iter(runs.groupby([runs["env"].str.partition("-play")[0], names])))
+    return {key: groups[key] for key in QC_CURVES}
+
+
+@table
+def ogbench() -> str:
+    rows = {}
+    for (environment, name), runs in ogbench_runs().items():
+        first, theirs = runs.iloc[0], QC_CURVES[environment, name]
+        rows[environment, name.partition(",")[0], int(first["algo.chunk"])] = {
+            "Reward": "sparse" if first["env.kwargs.sparse"] else "graded",
+            "Offline + online": f"{first['offline_steps']:,} + {first['online_steps']:,}",
+            "Episodes": int(first["eval.episodes"]),
+            "Each seed": ", ".join(f"{score:.0f}" for score in runs.sort_values("seed")["final_score"]),
+            "Mean": f"**{runs['final_score'].mean():.0f}**",
+            "Published at 100,000": theirs[0],
+            "At 1,000,000": theirs[-1],
+        }
+    return markdown(pd.DataFrame(rows).T.rename_axis(["Task 1 of", "Method", "Chunk"]))
+
+
+@table
+def peers() -> str:
+    contenders = {
+        ("o2o", 1): "**o2o**",
+        ("o2o", 5): "o2o, five seeds",
+        ("o2o-bf16", 1): "o2o, `precision=bf16`",
+        ("o2o-eager", 1): "o2o, `compile=false`",
+        ("jax", 1): "JAX",
+        ("jax", 5): "JAX, five seeds",
+        ("jax-bf16", 1): "JAX, bfloat16",
+        ("d3rlpy", 1): "d3rlpy",
+        ("d3rlpy-fused", 1): "d3rlpy with fused Adam",
+        ("torchrl", 1): "TorchRL, not compiled",
+        ("plain", 1): "A plain PyTorch loop",
+        ("bound", 1): "The matrix products alone",
+    }
+    rows = {name: {} for name in contenders.values()}
+    for row in pd.read_csv(ROOT / "experiments/speed/peers/results.csv").itertuples():
+        ratio = "" if row.contender.startswith(("o2o", "bound")) else f" ({row.o2o_ratio:.2f})"
+        work = f"{NAMES[row.algo]}, {row.phase}"
+        rows[contenders[row.contender, row.members]][work] = f"{row.per_second:.0f}{ratio}"
+    return markdown(pd.DataFrame(rows).T.rename_axis("Updates per second"))
+
+
+# The table of reliability.md
+
+
 @table
 def estimates() -> str:
     rows = {}
@@ -283,6 +335,9 @@ def estimates() -> str:
             "Warnings": f"{log['is_far'].sum()} of {len(log)}",
         }
     return markdown(pd.DataFrame(rows).T.rename_axis("Log"))
+
+
+# The tables of ablations.md
 
 
 @table
@@ -301,6 +356,11 @@ def ablations() -> str:
         return "DRB-TDC" if run["ablation"] == "none" else f"`{run['ablation']}`"
 
     return variants(beside_protocol("protocol_ablations"), name)
+
+
+@table
+def ensemble() -> str:
+    return by_dataset(by_method(load("small").query("algo == 'drb_tdc_ensemble'")), {}, DATASETS[::3])
 
 
 @table
@@ -330,7 +390,7 @@ def td3_bc() -> str:
 
 @table
 def little_data() -> str:
-    runs = pd.concat([load("slice"), load("slice_causes"), load("plus_slices")])
+    runs = pd.concat([load("slice"), load("slice_causes")])
     runs = cut(runs[runs["algo.offline.discount"] == 0.99].reset_index(drop=True), 35_000)
     rows = {}
     for (algo, env, source, size, updates), same in runs.groupby(
@@ -343,30 +403,6 @@ def little_data() -> str:
 
 
 # The tables of speed.md
-
-
-@table
-def peers() -> str:
-    contenders = {
-        ("o2o", 1): "**o2o**",
-        ("o2o", 5): "o2o, five seeds",
-        ("o2o-bf16", 1): "o2o, `precision=bf16`",
-        ("o2o-eager", 1): "o2o, `compile=false`",
-        ("jax", 1): "JAX",
-        ("jax", 5): "JAX, five seeds",
-        ("jax-bf16", 1): "JAX, bfloat16",
-        ("d3rlpy", 1): "d3rlpy",
-        ("d3rlpy-fused", 1): "d3rlpy with fused Adam",
-        ("torchrl", 1): "TorchRL, not compiled",
-        ("plain", 1): "A plain PyTorch loop",
-        ("bound", 1): "The matrix products alone",
-    }
-    rows = {name: {} for name in contenders.values()}
-    for row in pd.read_csv(ROOT / "experiments/speed/peers/results.csv").itertuples():
-        ratio = "" if row.contender.startswith(("o2o", "bound")) else f" ({row.o2o_ratio:.2f})"
-        work = f"{NAMES[row.algo]}, {row.phase}"
-        rows[contenders[row.contender, row.members]][work] = f"{row.per_second:.0f}{ratio}"
-    return markdown(pd.DataFrame(rows).T.rename_axis("Updates per second"))
 
 
 @table
@@ -385,31 +421,6 @@ def precision() -> str:
 
 
 # The figures
-
-
-def ogbench_runs() -> dict[tuple[str, str], pd.DataFrame]:
-    """Our runs for each of the published curves."""
-    runs = load("ogbench")
-    names = runs["algo"].map(NAMES) + runs["algo.chunk"].map(lambda chunk: ", chunks" if chunk > 1 else "")
-    groups = dict(iter(runs.groupby([runs["env"].str.partition("-play")[0], names])))
-    return {key: groups[key] for key in QC_CURVES}
-
-
-@table
-def ogbench() -> str:
-    rows = {}
-    for (environment, name), runs in ogbench_runs().items():
-        first, theirs = runs.iloc[0], QC_CURVES[environment, name]
-        rows[environment, name.partition(",")[0], int(first["algo.chunk"])] = {
-            "Reward": "sparse" if first["env.kwargs.sparse"] else "graded",
-            "Offline + online": f"{first['offline_steps']:,} + {first['online_steps']:,}",
-            "Episodes": int(first["eval.episodes"]),
-            "Each seed": ", ".join(f"{score:.0f}" for score in runs.sort_values("seed")["final_score"]),
-            "Mean": f"**{runs['final_score'].mean():.0f}**",
-            "Published at 100,000": theirs[0],
-            "At 1,000,000": theirs[-1],
-        }
-    return markdown(pd.DataFrame(rows).T.rename_axis(["Task 1 of", "Method", "Chunk"]))
 
 
 def draw_ogbench() -> None:
