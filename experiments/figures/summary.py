@@ -242,13 +242,12 @@ def small() -> str:
 
 @table
 def baselines() -> str:
-    runs = load("baselines")
-    rows = {
-        "Default settings": runs.groupby("algo")["final_score"].mean(),
-        "One setting changed": load("baselines_changed").groupby("algo")["final_score"].mean(),
-    }
-    cells = pd.DataFrame(rows).sort_values("Default settings", ascending=False).rename(NAMES).T
-    return markdown(cells.rename_axis("hopper-medium"), method(runs))
+    rows = {}
+    for name, runs in by_method(load("baselines")).items():
+        pretrained = runs["offline_curve"].map(lambda curve: judged(pd.Series(curve))["last_ten"])
+        fine_tuned = cell(runs) if runs["online_steps"].all() else None
+        rows[name] = {"Pretrained": spread(pretrained), "Fine-tuned": fine_tuned}
+    return markdown(pd.DataFrame(rows).T.rename_axis("hopper-medium"), method(load("baselines")))
 
 
 @table
