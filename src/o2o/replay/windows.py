@@ -65,10 +65,15 @@ def dataset_windows(datasets: Datasets, which: Sequence[int], length: int, devic
     ]
     if not all(table[:, COUNTS].any() for table in tables):
         raise O2OError(f"No episode of the data has {length} steps, so algo.chunk={length} is too long.")
-    listed = [np.resize(np.flatnonzero(table[:, COUNTS]), len(table)) for table in tables]
-    members = np.array([(datasets.starts[i], 0, tables[i][:, COUNTS].sum()) for i in which]).T[..., None]
-    parts = np.concatenate(tables), np.concatenate(listed), *members
-    return Windows(*(torch.tensor(part, device=device) for part in parts))
+    on_device = partial(torch.tensor, device=device)
+    firsts = [np.flatnonzero(table[:, COUNTS]) for table in tables]
+    return Windows(
+        table=on_device(np.concatenate(tables)),
+        listed=on_device(np.concatenate(list(map(np.resize, firsts, datasets.sizes)))),
+        offsets=on_device([[datasets.starts[i]] for i in which]),
+        oldest=on_device([[0] for _ in which]),
+        count=on_device([[len(firsts[i])] for i in which]),
+    )
 
 
 class OnlineWindows(Windows):
