@@ -77,7 +77,8 @@ def print_online_step(robot: str, members: int, steps: int, way: str, engine: En
 
     def run(length: int, name: str) -> Path:
         where = f"device={engine.device}", f"out={scratch / way / name}", f"compile={WAYS[way]}"
-        return online_run(robot, members, length, f"log.every={steps}", *where)
+        same_buffer = f"online.buffer_size={steps}"  # or each length would be compiled anew
+        return online_run(robot, members, length, f"log.every={steps}", same_buffer, *where)
 
     def parts(length: int) -> dict[str, float]:
         with patch.object(Timers, "switch", switch_after_waiting):

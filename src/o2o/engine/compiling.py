@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 import sysconfig
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
@@ -52,6 +53,8 @@ def compiled(trace: Trace) -> Work:
     layouts = [(x.shape, x.stride(), x.storage_offset(), x.dtype, x.device) for x in trace.inputs]
     key = repr((trace.graph.code, layouts, list(map(memory.index, memory)), options))
     if key not in _compiled:
+        # Torch advises a flag that a run overrides. The setting for it is `precision`.
+        warnings.filterwarnings("ignore", "TensorFloat32 tensor cores", module="torch")
         # The key holds all that Dynamo's guards would check before every call.
         options["guard_filter_fn"] = lambda guards: [False] * len(guards)
         _compiled[key] = torch.compile(
