@@ -8,7 +8,8 @@ online:
   alpha: 1.0
   f_start: 1.0
   f_decay: 1.0e-4
-  scale_energy: false
+  scale_energy: true
+  exploration_noise: 0.2
 
 ablations:
   no_drb:

@@ -11,12 +11,14 @@ offline:
   actor_lr: 6.0e-4
   critic_lr: 6.0e-4
   tau: 0.01
-  n_step: 3
+  exploration_noise: 0.2
+  n_step: 5
   evaluate_target: true
+  average_rate: null
   encoder_tau: 0.01
   input_gain: 2.5
 
-sampler: annealed
+sampler: { _target_: o2o.replay.Annealed, offline_share: 0.5, cooling: 0.9999, final_share: 0.25 }
 warmup: 3_000
 online_steps: 100_000
 online:
@@ -27,6 +29,8 @@ online:
   f_decay: 3.0e-4
   scale_energy: false
   fall_weight: 600.0
+  fall_cap: 0.2
+  average_rate: 0.001
   judged_episodes: 0
 
 suites:

@@ -1,12 +1,13 @@
 # @package _global_
-# DRB-TDC+ whole, and with each main ingredient taken out, on two replicas with one seed.
+# DRB-TDC+ whole, and with each main ingredient taken out, on two replicas with two tuning seeds.
 defaults:
   - plus
   - _self_
 
 out: runs/plus_ablations
+seed: [100, 101]
 online:
-  steps: 25_000
+  steps: 40_000
 eval:
   every: 2_500
 

@@ -31,6 +31,8 @@ DATASETS = [
     for kind in ("", "-replay", "-expert")
 ]
 SOURCES = {"replica": "replicas", "file": "real D4RL transitions"}
+MEDIUM = DATASETS[::3]
+TABLE4 = ("awac", "iql", "pex", "drb_tdc")
 COLLAPSE = 25  # points below the run's best score so far
 NOISE, SCALE_ENERGY = "algo.online.exploration_noise", "algo.online.scale_energy"
 
@@ -100,12 +102,8 @@ def load(folder: str) -> pd.DataFrame:
             raise SystemExit(f"{run['run']} in {folder} is {run['status']}. These tables need finished runs.")
         own = results.metrics[results.metrics["run"] == run["run"]].set_index("step")
         offline, online = (own[own["phase"] == phase] for phase in ("offline", "online"))
-        curve, returns = online["eval/score"].dropna(), online.get("train/return", pd.Series())
-        logged = {
-            "offline_curve": offline["eval/score"].dropna().to_dict(),
-            "curve": curve.to_dict(),
-            "training_return": returns[returns.index > 10_000].mean(),
-        }
+        curve = online["eval/score"].dropna()
+        logged = {"offline_curve": offline["eval/score"].dropna().to_dict(), "curve": curve.to_dict()}
         rows.append(run | logged | judged(curve))
     return pd.DataFrame(rows)
 
@@ -187,7 +185,18 @@ def method(*groups: pd.DataFrame) -> str:
     sentences += [f"{listed(names)}: {budget}." for budget, names in budgets.items()]
     for policy, names in policies.items():
         sentences.append(f"{listed(names)} {'are' if names[1:] else 'is'} scored on {policy}.")
-    return " ".join(sentences)
+    return " ".join([*sentences, *differences(runs)])
+
+
+def differences(runs: pd.DataFrame) -> list[str]:
+    """Sentences on a precision or a reading that is not the default."""
+    tf32, drb_tdc = runs["precision"] == "tf32", runs[runs["algo"] == "drb_tdc"]
+    sentences = []
+    if tf32.any():
+        sentences.append(f"{'The' if tf32.all() else 'Some'} runs trained on a GPU, with `precision=tf32`.")
+    if len(drb_tdc) and (drb_tdc[NOISE] == 0.1).all() and not drb_tdc[SCALE_ENERGY].any():
+        sentences.append("DRB-TDC has noise 0.1 and the raw energy here, which is not its default reading.")
+    return sentences
 
 
 def markdown(cells: pd.DataFrame, caption: str = "") -> str:
@@ -209,24 +218,16 @@ def variants(runs: pd.DataFrame, name: Callable[[pd.Series], str]) -> str:
     return markdown(cells.rename_axis(["Dataset", "Seed"]), method(runs))
 
 
-def reading(run: pd.Series) -> str:
-    return f"Noise {run[NOISE]}" + (", `scale_energy`" if run[SCALE_ENERGY] else "")
-
-
-def beside_protocol(folder: str) -> pd.DataFrame:
-    """Changed runs of DRB-TDC, and the unchanged ones on the same datasets."""
-    changed, unchanged = load(folder), load("protocol")
-    return pd.concat([unchanged[unchanged["env"].isin(changed["env"])], changed], ignore_index=True)
-
-
 # The tables of index.md
 
 
 @table
 def table4() -> str:
-    paper = published("yan")
-    theirs = {f"{NAMES[algo]}, paper": paper[algo] for algo in ("awac", "iql", "pex", "drb_tdc")}
-    return by_dataset({"DRB-TDC, ours": load("protocol")}, theirs)
+    paper, runs, rows = published("yan").loc[MEDIUM], load("comparison"), {}
+    for algo in TABLE4:
+        rows[NAMES[algo], "ours"] = column(runs[runs["algo"] == algo], MEDIUM)
+        rows[NAMES[algo], "paper"] = pd.Series({**paper[algo], "**Mean**": paper[algo].mean()})
+    return markdown(pd.DataFrame(rows).T.rename_axis(["Method", "Source"]), method(runs))
 
 
 @table
@@ -236,25 +237,18 @@ def plus() -> str:
 
 
 @table
-def small() -> str:
-    return by_dataset(by_method(load("small").query("algo != 'drb_tdc_ensemble'")), {}, DATASETS[::3])
-
-
-@table
 def baselines() -> str:
     rows = {}
     for name, runs in by_method(load("baselines")).items():
+        first = runs.iloc[0]
         pretrained = runs["offline_curve"].map(lambda curve: judged(pd.Series(curve))["last_ten"])
-        fine_tuned = cell(runs) if runs["online_steps"].all() else None
-        rows[name] = {"Pretrained": spread(pretrained), "Fine-tuned": fine_tuned}
-    return markdown(pd.DataFrame(rows).T.rename_axis("hopper-medium"), method(load("baselines")))
-
-
-@table
-def from_scratch() -> str:
-    runs = load("td7_scratch")
-    cells = column(runs, DATASETS[::3]).to_frame("TD7 from scratch").T.rename_axis("Method")
-    return markdown(cells, method(runs))
+        rows[name] = {
+            "Offline updates": f"{first['offline_steps']:,}",
+            "Pretrained": spread(pretrained),
+            "Online steps": f"{first['online_steps']:,}",
+            "Fine-tuned": cell(runs) if first["online_steps"] else None,
+        }
+    return markdown(pd.DataFrame(rows).T.rename_axis("hopper-medium"))
 
 
 @table
@@ -340,35 +334,65 @@ def estimates() -> str:
 
 
 @table
-def noise() -> str:
-    return variants(load("noise"), reading)
+def energy() -> str:
+    runs = load("energy")
+    tuning, scaled = runs["seed"] >= 100, runs[SCALE_ENERGY]
+    ours = {
+        "Scaled, seed 101": runs[tuning & scaled],
+        "Raw, seed 101": runs[tuning & ~scaled],
+        "Raw, seeds 0 and 1": runs[~tuning & ~scaled],
+    }
+    return by_dataset(ours, {"Paper": published("yan")["drb_tdc"]}, sorted(set(runs["env"])))
 
 
 @table
-def readings() -> str:
-    return variants(beside_protocol("protocol_readings"), reading)
+def noise() -> str:
+    return variants(load("noise"), lambda run: f"Noise {run[NOISE]}")
+
+
+@table
+def full_length() -> str:
+    return by_dataset({"Ours": load("protocol")}, {"Paper": published("yan")["drb_tdc"]})
 
 
 @table
 def ablations() -> str:
-    def name(run: pd.Series) -> str:
-        return "DRB-TDC" if run["ablation"] == "none" else f"`{run['ablation']}`"
-
-    return variants(beside_protocol("protocol_ablations"), name)
+    changed, whole = load("protocol_ablations"), load("protocol")
+    runs = pd.concat([whole[whole["env"].isin(changed["env"])], changed], ignore_index=True)
+    return variants(runs, lambda run: "DRB-TDC" if run["ablation"] == "none" else f"`{run['ablation']}`")
 
 
 @table
 def ensemble() -> str:
-    return by_dataset(by_method(load("small").query("algo == 'drb_tdc_ensemble'")), {}, DATASETS[::3])
+    return by_dataset(by_method(load("small").query("algo == 'drb_tdc_ensemble'")), {}, MEDIUM)
 
 
 @table
 def plus_ablations() -> str:
-    runs = load("plus_ablations").query("ablation != 'no_selection'")  # which trains as `none` does
-    cells = runs.groupby(["env", "ablation"])["training_return"].mean().map("{:,.0f}".format).unstack()
-    names = {"none": "DRB-TDC+"} | {name: f"`{name}`" for name in cells if name != "none"}
-    cells = cells[list(names)].rename(columns=names).rename_axis("Dataset")
-    return markdown(cells, method(runs.assign(scored_policy="latest")))  # the policy that explores
+    runs = load("plus_ablations")
+    rows = {
+        "DRB-TDC+" if name == "none" else f"`{name}`": column(its, MEDIUM)
+        for name, its in sorted(runs.groupby("ablation"), key=lambda item: item[0] != "none")
+    }
+    return markdown(pd.DataFrame(rows).T.rename_axis("Method"), method(runs))
+
+
+@table
+def wsrl() -> str:
+    results = o2o.load_results(RESULTS / "baselines")
+    rows = results.metrics.query("phase == 'online' and step > 50_000").dropna(subset="eval/score")
+    wsrl, cal_ql, score = rows["algo"] == "wsrl", rows["algo"] == "cal_ql", rows["eval/score"]
+    kinds = {
+        "WSRL, scoring 30 to 60": wsrl & score.between(30, 60),
+        "WSRL, scoring above 90": wsrl & (score > 90),
+        "Cal-QL, scoring above 90": cal_ql & (score > 90),
+    }
+    cells = {
+        name: [str(chosen.sum()), *rows.loc[chosen, ["eval/score", "health/discounted_return"]].mean()]
+        for name, chosen in kinds.items()
+    }
+    columns = ["Number", "Mean score", "Mean discounted return"]
+    return markdown(pd.DataFrame(cells, columns).T.rename_axis("Evaluations after step 50,000"))
 
 
 # The tables of replicas.md
@@ -416,7 +440,7 @@ def step_costs() -> str:
 def precision() -> str:
     float32 = load("small").query("algo == 'drb_tdc'")
     columns = {"`bf16`, seed 0": load("bf16"), "`float32`, three seeds": float32}
-    return by_dataset(columns, {}, DATASETS[::3])
+    return by_dataset(columns, {}, MEDIUM)
 
 
 # The figures
@@ -445,21 +469,22 @@ def save(figure: Figure, name: str) -> None:
 
 
 def draw_nine_datasets() -> None:
-    runs, paper = pd.concat([load("protocol"), load("plus")]), published("yan")["drb_tdc"]
+    runs, paper = load("plus"), published("yan")["drb_tdc"]
     figure = Figure(figsize=(9, 5.6), layout="constrained")
     grid = figure.subplots(3, 3, sharex=True, sharey=True)
     for dataset, axes in zip(DATASETS, grid.flat, strict=True):
-        for run in runs[runs["env"] == dataset].itertuples():
-            label = NAMES[run.algo] + " (selected policy)" * (run.scored_policy == "selected")
-            curve, width = pd.Series(run.curve), 2.2 if run.algo == "drb_tdc_plus" else 1.2
-            axes.plot(curve.index / 1000, curve, c=LOOKS[run.algo, "none"][0], lw=width, label=label)
-        axes.axhline(paper[dataset], c="#777777", ls="--", lw=1, label="DRB-TDC's published score on D4RL")
+        for curve in map(pd.Series, runs.loc[runs["env"] == dataset, "curve"]):
+            (ours,) = axes.plot(curve.index / 1000, curve, c=LOOKS["drb_tdc_plus", "none"][0], lw=1.3)
+        theirs = axes.axhline(paper[dataset], c="#777777", ls="--", lw=1)
         axes.set_title(dataset, fontsize=10)
         axes.set_ylim(0, 130)
-    grid[1, 0].set_ylabel("Normalised score on replicas (a line is one seed)")
+    grid[1, 0].set_ylabel("Normalised score")
     grid[2, 1].set_xlabel("Online steps (thousands)")
-    lines = {line.get_label(): line for line in grid[0, 0].lines}
-    figure.legend(lines.values(), lines, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+    labels = [
+        "DRB-TDC+ on replicas, each of three seeds",
+        "DRB-TDC's published score on D4RL, at 250,000 steps",
+    ]
+    figure.legend([ours, theirs], labels, loc="outside lower center", ncols=2, frameon=False, fontsize=9)
     save(figure, "nine-datasets.png")
 
 

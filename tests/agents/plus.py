@@ -23,6 +23,8 @@ class EmbeddedTD3BC(Method):
         critics = [mlp(sizes, c.layer_norm, nn.SiLU) for _ in range(c.critics)]
         self.critic = nn.ModuleList([*critics, *copy.deepcopy(self.encoder)])
         self.target_actor, self.target_critic = copy.deepcopy(self.actor), copy.deepcopy(self.critic)
+        if c.average_rate is not None:
+            self.averaged_actor = copy.deepcopy(self.actor)
         self.learns(encoder=c.critic_lr)
         self.adams["actor"] = torch.optim.Adam(self.actor[0].parameters(), c.actor_lr)
         self.adams["critic"] = torch.optim.Adam(self.critic[:-2].parameters(), c.critic_lr)
@@ -36,6 +38,8 @@ class EmbeddedTD3BC(Method):
         return torch.stack([network(x)[:, 0] for network in networks])
 
     def evaluated(self):
+        if self.c.average_rate is not None:
+            return self.averaged_actor
         return self.target_actor if self.c.evaluate_target else self.actor
 
     def policy(self, explore):
@@ -70,6 +74,8 @@ class EmbeddedTD3BC(Method):
             descend(self.adams["actor"], out["actor_loss"])
             follow(self.target_actor, self.actor, c.tau)
             follow(self.target_critic, self.critic, c.tau)
+            if c.average_rate is not None:
+                follow(self.averaged_actor, self.actor, c.average_rate)
         return out
 
     def actor_loss(self, b, gain, q, distance):
@@ -89,6 +95,8 @@ class DRBTDCPlus(EmbeddedTD3BC):
 
     def take_over(self, offline):
         super().take_over(offline)
+        if self.c.average_rate is not None:
+            self.averaged_actor = copy.deepcopy(offline.evaluated())
         self.keep_policy()
 
     def policy(self, explore):
@@ -97,7 +105,7 @@ class DRBTDCPlus(EmbeddedTD3BC):
     def actor_loss(self, b, gain, q, distance):
         c = self.c
         self.falls += (b.terminals.mean().item() - self.falls) / 250
-        f = max(c.f_start * math.exp(-c.f_decay * b.step), min(c.fall_weight * self.falls, c.f_start))
+        f = max(c.f_start * math.exp(-c.f_decay * b.step), min(c.fall_weight * self.falls, c.fall_cap))
         in_loss, in_energy = (f if c.alpha is None else c.alpha, 1) if b.offline.all() else (f, f)
         loss, energy = in_loss * distance - gain, q - in_energy * distance
         return {"actor_loss": loss, "energy": energy, "tdc/f": torch.tensor(f)}

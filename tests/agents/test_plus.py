@@ -19,7 +19,7 @@ PLUS = "drb_tdc_plus"
         (BRISK, ["algo.online.actor_lr=0.01"]),
         (
             BRISK | {"encoder_tau": 0.4, "input_gain": 0.7},
-            ["algo.online.actor_lr=0.01", "algo.online.alpha=0.25"],
+            ["algo.online.actor_lr=0.01", "algo.online.alpha=0.25", "algo.online.average_rate=0.3"],
         ),
         (
             BRISK | {"encoder_tau": 0.4, "critics": 4, "evaluate_target": False},
@@ -38,10 +38,11 @@ def test_late_updates_equal_the_reference():
 
 @pytest.mark.parametrize(
     ("step", "falls", "weights"),
-    [(0, 1, [1, 1]), (10_000, 1, [0.125, 0.049787]), (10**6, 2, [0.25, 0]), (10**6, ROWS, [1, 0])],
+    [(0, 1, [1, 1]), (10_000, 1, [0.125, 0.049787]), (10**6, 2, [0.25, 0]), (10**6, ROWS, [0.3, 0])],
 )
 def test_the_constraint_stays_only_for_the_member_that_falls(step, falls, weights):
-    agent = build_agent(small(PLUS, "algo.online.fall_weight=3").algo.online, "online", KEYS, OBS, ACT)
+    run = small(PLUS, "algo.online.fall_weight=3", "algo.online.fall_cap=0.3")
+    agent = build_agent(run.algo.online, "online", KEYS, OBS, ACT)
     terminals = torch.zeros(2, ROWS)
     terminals[0, :falls] = 1
     batch = replace(batch_at(step, torch.Generator()), terminals=terminals)
@@ -50,9 +51,11 @@ def test_the_constraint_stays_only_for_the_member_that_falls(step, falls, weight
     assert f.tolist() == pytest.approx(weights, rel=1e-3)
 
 
-@pytest.mark.parametrize("evaluated", ["target_actor", "actor"])
+@pytest.mark.parametrize("evaluated", ["averaged_actor", "target_actor", "actor"])
 def test_a_policy_is_selected_whenever_the_mean_return_reaches_the_record(evaluated):
-    cfg = small(PLUS, "algo.online.judged_episodes=2", evaluate_target=evaluated == "target_actor")
+    settings = ["algo.online.judged_episodes=2"]
+    settings += [] if evaluated == "averaged_actor" else ["algo.online.average_rate=null"]
+    cfg = small(PLUS, *settings, evaluate_target=evaluated == "target_actor")
     agent = build_agent(cfg.algo.online, "online", KEYS, OBS, ACT)
     obs, noise = torch.randn(2, 6, OBS, generator=torch.Generator().manual_seed(0)), torch.zeros(2, 6, ACT)
     policy = agent.get_submodule(evaluated)
@@ -90,5 +93,5 @@ def test_by_default_the_scored_policy_is_the_present_one_whatever_training_retur
     obs, noise = torch.randn(2, 5, OBS), torch.zeros(2, 5, ACT)
     for episode_return in (100.0, 90.0, 80.0, 0.0):
         agent.episode_ended(torch.ones(2, dtype=torch.bool), torch.full((2,), episode_return))
-        agent.target_actor.net.weights.add_(0.1)
-        assert torch.equal(agent.act(obs, noise, False), agent.target_actor(obs))
+        agent.averaged_actor.net.weights.add_(0.1)
+        assert torch.equal(agent.act(obs, noise, False), agent.averaged_actor(obs))

@@ -104,7 +104,7 @@ def test_more_critics_with_layer_norm(algo):
         "ablation=no_drb",
         "ablation=no_tdc",
         "algo.online.q_weight=null",
-        "algo.online.scale_energy=true",
+        "algo.online.scale_energy=false",
         "algo.online.alpha=0.3",
         "algo.online.f_start=2",
         "algo.online.f_decay=0.001",

@@ -23,7 +23,7 @@ RLPD |= {"temperature_gradient": "alpha", "entropy_per_dim": -0.5}
 AWAC = COMMON | {"hidden": [256] * 3, "temperature": 0.3333, "weights": "exp", "max_weight": 100}
 IQL = COMMON | {"expectile": 0.7, "beta": 3, "max_weight": 100, "actor_decay_steps": None}
 IQL_OFFLINE = IQL | {"actor_decay_steps": 1_000_000}
-TDC = TD3_BC | {"alpha": 1, "f_start": 1, "f_decay": 1e-4, "scale_energy": False}
+TDC = TD3_BC | {"alpha": 1, "f_start": 1, "f_decay": 1e-4, "scale_energy": True, "exploration_noise": 0.2}
 UNIFORM, HALF = ("Uniform", {}), ("Mix", {"offline_share": 0.5})
 DRB = ("DRB", {"cooling": 0.99998, "p_off": "algorithm1"})
 
@@ -92,6 +92,7 @@ def test_the_ensemble_differs_from_drb_tdc_in_its_documented_settings_only():
     (_, offline), (_, online), *rest = PUBLISHED["drb_tdc"]
     changed = {"critics": 5, "actor_critics": 5, "layer_norm": True, "n_step": 3, "evaluate_target": True}
     off = {"critic_only": 0, "candidates": 1, "optimism": 0}
+    off |= {"scale_energy": False, "exploration_noise": 0.1}  # it has the other reading of the paper
     expected = ("NStepTD3BC", offline | changed), ("DRBTDCEnsemble", online | changed | off), *rest
     assert summary(shipped("drb_tdc_ensemble")) == expected
 

@@ -18,7 +18,7 @@ def name(*overrides):
     [
         ["algo.offline.actor_lr=0.0001", "algo.offline.actor_lr='0.0001'", "algo.offline.actor_lr=1e-4"],
         ["algo.offline.hidden=[64]", "algo.offline.hidden=['64']", "algo.offline.hidden=[64.0]"],
-        ["algo.online.scale_energy=true", "algo.online.scale_energy=yes", "algo.online.scale_energy=1"],
+        ["algo.online.scale_energy=false", "algo.online.scale_energy=no", "algo.online.scale_energy=0"],
         ["algo.sampler.cooling=0.5", "algo.sampler.cooling='.5'"],
     ],
 )

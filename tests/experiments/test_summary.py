@@ -3,7 +3,10 @@
 import pandas as pd
 import pytest
 
+import o2o
 from experiments.figures import summary
+from o2o.config import compose
+from o2o.runs.stored_settings import dotted
 
 
 @pytest.mark.slow
@@ -12,6 +15,26 @@ def test_the_committed_tables_are_current(path):
     page = path.read_text(encoding="utf-8")
     emptied = summary.BLOCK.sub(r"<!-- \1 -->\n<!-- end -->", page)
     assert summary.refreshed(emptied) == page, "run python -m experiments.figures.summary"
+
+
+@pytest.mark.parametrize(
+    ("folder", "algo", "overrides"),
+    [
+        ("plus", "drb_tdc_plus", []),
+        *(("comparison", algo, ["offline.steps=200000"]) for algo in summary.TABLE4),
+    ],
+)
+def test_the_headline_runs_have_the_default_recipes(folder, algo, overrides):
+    (run,) = compose.members(compose.compose([f"algo={algo}", *overrides]))
+    recipe = {key: value for key, value in dotted(run.model_dump()).items() if key.startswith("algo.")}
+    recipe |= {"offline_steps": run.offline.steps, "online_steps": run.online.steps}
+    recipe |= {"online.warmup": run.online.warmup, "batch_size": run.batch_size}
+    reported = o2o.load_results(summary.RESULTS / folder).runs.query("algo == @algo").to_dict("records")
+    assert len(reported) >= 6
+    for each in reported:
+        assert {
+            key: list(each[key]) if isinstance(each[key], tuple) else each[key] for key in recipe
+        } == recipe
 
 
 def test_each_table_is_shown_once():

@@ -139,13 +139,26 @@ LATER_KEYS["data"] = {"timing", "ends", "axes", "accept", "holdout", "best", "fr
 LATER_KEYS |= {"algo": {"chunk"}, "env": {"scored_by"}}
 
 
+CHANGED_DEFAULTS = {
+    "o2o.agents.DRBTDC": ["exploration_noise", "scale_energy"],
+    "o2o.agents.EmbeddedTD3BC": ["n_step", "exploration_noise"],
+    "o2o.agents.DRBTDCPlus": ["n_step", "exploration_noise", "fall_cap", "average_rate", "judged_episodes"],
+    "o2o.replay.Annealed": ["final_share"],
+}
+LATER_HYPERPARAMETERS = {"fall_cap", "average_rate", "final_share"}
+
+
 def upgrade_steps(command, stored):
-    """What the changelog says to add, for the methods whose defaults have changed."""
-    if "drb_tdc_plus" not in command:
-        return []
-    steps = [f"{phase}.steps={stored[phase]['steps']}" for phase in ("offline", "online")]
-    selected = (stored["algo"]["online"] or {}).get("judged_episodes")
-    return steps + ([f"algo.online.judged_episodes={selected}"] if selected else [])
+    """The earlier value of each default that the changelog says has changed."""
+    algo = migrations.settings(stored, {})["algo"]
+    nodes = {part: algo[part] for part in ("offline", "online", "sampler") if algo[part]}
+    steps = [
+        f"algo.{part}.{key}={json.dumps(node[key])}"
+        for part, node in nodes.items()
+        for key in CHANGED_DEFAULTS.get(node["_target_"], ())
+    ]
+    lengths = [f"{phase}.steps={stored[phase]['steps']}" for phase in ("offline", "online")]
+    return steps + lengths * ("drb_tdc_plus" in command)
 
 
 def assert_resolves_as_released(command):
@@ -154,7 +167,9 @@ def assert_resolves_as_released(command):
     (run,) = compose.members(compose.compose([*command.split(), *upgrade_steps(command, stored)]))
     assert (run.algo.chunk, run.env.scored_by) == (1, None), command
     for part, values in used.items():
-        assert getattr(run.algo, part) == {"_target_": stored["algo"][part]["_target_"], **values}, command
+        node = getattr(run.algo, part)
+        earlier = {key: value for key, value in node.items() if key not in LATER_HYPERPARAMETERS}
+        assert earlier == {"_target_": stored["algo"][part]["_target_"], **values}, command
     assert digest(run.model_dump(mode="json", exclude=LATER_KEYS)) == digest(
         migrations.settings(stored, {})
     ), command

@@ -2,3 +2,4 @@
 _target_: o2o.replay.Annealed
 offline_share: 0.5
 cooling: 0.9999
+final_share: 0.0

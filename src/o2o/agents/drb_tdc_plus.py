@@ -57,9 +57,21 @@ class EmbeddedTD3(NStepTD3):
         """The Polyak rate at which the actor's and the critics' copies of the encoder follow it."""
         input_gain: Positive
         """A factor on observations and actions, so that the much wider embeddings do not drown them out."""
+        average_rate: Fraction | None
+        """The Polyak rate of a further average of the actor, which evaluations then play.
 
+        `null` keeps no such average, and leaves the choice to `evaluate_target`.
+        """
+
+    acting: ClassVar[tuple[str, ...]] = ("actor", "target_actor", "averaged_actor")
     actor: EncodingActor
     critic: EncodingCritic
+
+    def __init__(self, spec: Spec, cfg: Settings) -> None:
+        super().__init__(spec, cfg)
+        if cfg.average_rate is not None:
+            self.averaged_actor = target_of(self.actor)
+            self.evaluated_actor, self.scored_policy = "averaged_actor", "averaged"
 
     def _networks(self, spec: Spec) -> tuple[EncodingActor, EncodingCritic]:
         self.encoder = Encoder(spec, self.cfg.hidden, activation="silu")
@@ -67,13 +79,24 @@ class EmbeddedTD3(NStepTD3):
         return EncodingActor(spec, self.cfg, self.encoder), EncodingCritic(spec, self.cfg, self.encoder)
 
     def update(self, batch: Batch, noise: Noise, tick: int) -> Metrics:
-        if tick != 0:
-            return super().update(batch, noise, tick)
+        metrics = self._learn_embeddings(batch) if tick == 0 else {}
+        metrics = super().update(batch, noise, tick) | metrics
+        if tick == self.period - 1 and self.cfg.average_rate is not None:
+            polyak(self.averaged_actor, self.actor, self.cfg.average_rate)
+        return metrics
+
+    def _learn_embeddings(self, batch: Batch) -> Metrics:
         loss = self.encoder.loss(batch)
         self.encoder_adam.step(loss)
         polyak(self.actor.f, self.encoder.f, self.cfg.encoder_tau)
         polyak(self.critic.encoder, self.encoder, self.cfg.encoder_tau)
-        return super().update(batch, noise, tick) | {"encoder_loss": loss}
+        return {"encoder_loss": loss}
+
+    def load_pretrained(self, state: Pretrained) -> None:
+        """The average starts as the policy that was evaluated before."""
+        super().load_pretrained(state)
+        if self.cfg.average_rate is not None:
+            polyak(self.averaged_actor, getattr(self, state.agent.evaluated_actor, self.actor), 1)
 
 
 class EmbeddedTD3BC(EmbeddedTD3, TD3BC):
@@ -90,14 +113,16 @@ class DRBTDCPlus(EmbeddedTD3, DRBTDC):
         fall_weight: NonNegative
         """Keeps the cloning weight high for as long as the robot keeps falling.
 
-        The weight is at least this times the share of transitions that terminate, up to `f_start`.
+        The weight is at least this times the share of transitions that terminate, up to `fall_cap`.
         """
+        fall_cap: NonNegative
+        """The highest cloning weight that falls can keep up."""
         judged_episodes: Count
         """0 selects no policy. Above 0, the mean return of that many training episodes selects
         the policy to evaluate, although that policy did not play them. Prefer the run's `best` policy.
         """
 
-    acting: ClassVar[tuple[str, ...]] = ("actor", "target_actor", "best_actor")
+    acting = (*EmbeddedTD3.acting, "best_actor")
     falls: Tensor
     episodes: Tensor
     mean_return: Tensor
@@ -113,7 +138,7 @@ class DRBTDCPlus(EmbeddedTD3, DRBTDC):
     def constraint_weight(self, batch: Batch) -> Tensor:
         """The cloning weight, which stays high for as long as the robot keeps falling."""
         self.falls.lerp_(batch.terminals.mean(1), 1 / FALLS_MEMORY)
-        floor = (self.cfg.fall_weight * self.falls).clamp(max=self.cfg.f_start)
+        floor = (self.cfg.fall_weight * self.falls).clamp(max=self.cfg.fall_cap)
         return super().constraint_weight(batch).maximum(floor)
 
     def load_pretrained(self, state: Pretrained) -> None:

@@ -207,9 +207,12 @@ class Annealed(Sampler):
         """The dataset's share of a batch at step t is this times cooling^t."""
         cooling: Cooling
         """The factor on that share at each online step."""
+        final_share: config.Fraction
+        """The share below which it does not decay."""
 
     def choose(self, coins: Tensor, replay: Replay, step: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        return coins < self.cfg.offline_share * _temperature(self.cfg.cooling, step), {}
+        share = self.cfg.offline_share * _temperature(self.cfg.cooling, step)
+        return coins < share.clamp(min=self.cfg.final_share), {}
 
 
 def _temperature(cooling: float, step: Tensor) -> Tensor:

@@ -18,8 +18,8 @@ from o2o.data.d4rl_hashes import SHA256
 
 Values = dict[str, Any]
 
-# Format 1 left out the defaults that were in the shipped classes. A report imports no class, so a class and
-# its subclasses are known here by settings that they all had to state.
+# Format 1 left out the defaults that were in the shipped classes, and the settings that came later. A report
+# imports no class, so a class and its subclasses are known here by settings that they all had to state.
 _PLAIN = {"tanh_mean": True, "actor_layer_norm": False, "critic_hidden": None}
 _SAC = _PLAIN | {"spread": "network", "backup_entropy": True, "backup_actions": 1}
 _CLASS_DEFAULTS: list[tuple[set[str], Values]] = [
@@ -32,8 +32,10 @@ _CLASS_DEFAULTS: list[tuple[set[str], Values]] = [
     ),  # CQL
     ({"entropy_per_dim", "temperature_gradient"}, _SAC),
     ({"target_every", "late_from"}, {}),  # TD7
+    ({"encoder_tau", "input_gain"}, _PLAIN | {"average_rate": None}),  # DRB-TDC+
     ({"exploration_noise", "critics", "layer_norm", "tau"}, _PLAIN),  # DDPG and TD3
     ({"exponent", "floor", "correction"}, {"dataset": True, "refresh_every": None}),  # Prioritized
+    ({"offline_share", "cooling"}, {"final_share": 0.0}),  # Annealed
 ]
 # The keys that a folder's name left out while they were unset.
 _UNNAMED = {"pretrained", "obs_keys", "single_instance", "columns"}
@@ -44,6 +46,8 @@ _SCALAR: TypeAdapter[Any] = TypeAdapter(int | FiniteFloat | bool)
 def node(stored: Node, kind: Any = None) -> Node:
     """An agent's or a sampler's settings. Given its class, they gain only what that class requires."""
     defaults = next((values for stated, values in _CLASS_DEFAULTS if stated <= stored.keys()), {})
+    if {"fall_weight", "f_start"} <= stored.keys():  # DRB-TDC+ had one setting for both
+        defaults = defaults | {"fall_cap": _unquoted(stored["f_start"])}
     if kind is not None:
         required = {key for key, field in kind.Settings.model_fields.items() if field.is_required()}
         defaults = {key: value for key, value in defaults.items() if key in required}

@@ -16,6 +16,7 @@ import numpy as np
 import o2o
 from o2o.errors import Interrupted
 from o2o.training.member import Member
+from tests.runs.released_540b73b.record import EARLIER_DRB_TDC
 
 HERE = Path(__file__).parent.resolve()
 STATES = [[1, 0, 0.5], [-0.6, 0.8, -2]]
@@ -34,6 +35,7 @@ def train(algo, *more):
         *("env.max_return=0", "data=minari", "data.id=tiny-v0", "out=runs", "wandb.mode=disabled"),
         *("offline.steps=16", "online.steps=16", "online.warmup=3", "log.every=8", "eval.every=8"),
         *("eval.offline_every=16", "eval.episodes=1", "device=cpu", "capture=false", *more),
+        *(EARLIER_DRB_TDC if algo == "drb_tdc" else ()),
         config_dir="example" if algo == "crr" else None,
     )
 

@@ -19,10 +19,14 @@ from o2o.errors import Interrupted
 HERE = Path(__file__).parent.resolve()
 STATES = [[1, 0, 0.5], [-0.6, 0.8, -2]]
 SMALL = "algo.offline.hidden=[4]"
+# The changelog's upgrade steps, for the two methods whose defaults have changed.
+EARLIER_DRB_TDC = ["algo.online.exploration_noise=0.1", "algo.online.scale_energy=false"]
+EARLIER_PLUS = ["algo.offline.n_step=3", "algo.offline.exploration_noise=0.1", "algo.sampler.final_share=0"]
+EARLIER_PLUS += ["algo.online.fall_cap=1", "algo.online.average_rate=null", "algo.online.judged_episodes=3"]
 SETTINGS = {
-    "drb_tdc": ["algo=drb_tdc", SMALL],
-    "no_drb": ["algo=drb_tdc", "ablation=no_drb", SMALL],
-    "plus": ["algo=drb_tdc_plus", SMALL, "algo.online.judged_episodes=3"],
+    "drb_tdc": ["algo=drb_tdc", SMALL, *EARLIER_DRB_TDC],
+    "no_drb": ["algo=drb_tdc", "ablation=no_drb", SMALL, *EARLIER_DRB_TDC],
+    "plus": ["algo=drb_tdc_plus", SMALL, *EARLIER_PLUS],
     "bc": ["algo=bc", SMALL],
     "tf32": ["algo=iql", "precision=tf32", SMALL],
     "pair": [
