@@ -241,12 +241,13 @@ def baselines() -> str:
     rows = {}
     for name, runs in by_method(load("baselines")).items():
         first = runs.iloc[0]
-        pretrained = runs["offline_curve"].map(lambda curve: judged(pd.Series(curve))["last_ten"])
+        offline = runs["offline_curve"].map(lambda curve: judged(pd.Series(curve))["last_ten"])
         rows[name] = {
             "Offline updates": f"{first['offline_steps']:,}",
-            "Pretrained": spread(pretrained),
+            "Last ten offline": spread(offline),
+            "Last one offline": spread(runs["offline_score"]),
             "Online steps": f"{first['online_steps']:,}",
-            "Fine-tuned": cell(runs) if first["online_steps"] else None,
+            "Last ten online": cell(runs) if first["online_steps"] else None,
         }
     return markdown(pd.DataFrame(rows).T.rename_axis("hopper-medium"))
 
@@ -383,7 +384,8 @@ def wsrl() -> str:
     rows = results.metrics.query("phase == 'online' and step > 50_000").dropna(subset="eval/score")
     wsrl, cal_ql, score = rows["algo"] == "wsrl", rows["algo"] == "cal_ql", rows["eval/score"]
     kinds = {
-        "WSRL, scoring 30 to 60": wsrl & score.between(30, 60),
+        "WSRL, scoring below 30": wsrl & (score < 30),
+        "WSRL, scoring 30 to 90": wsrl & score.between(30, 90),
         "WSRL, scoring above 90": wsrl & (score > 90),
         "Cal-QL, scoring above 90": cal_ql & (score > 90),
     }
@@ -426,6 +428,22 @@ def little_data() -> str:
 
 
 # The tables of speed.md
+
+
+@table
+def gpu_rates() -> str:
+    rates = pd.read_csv(RESULTS / "gpu_rates.csv")
+    rates["way"] = "`" + rates["precision"] + rates["compiled"].map({True: "`", False: "`, not compiled"})
+    cells = rates.pivot(index="way", columns="members", values="per_second").loc[rates["way"].unique()]
+    cells = cells.map("{:,}".format).rename(columns=lambda n: f"{n} seed{'s' * (n > 1)}")
+    return markdown(cells.rename_axis("Updates per second"))
+
+
+@table
+def gpu_steps() -> str:
+    costs = pd.read_csv(RESULTS / "gpu_step_ms.csv").query("members == 30")
+    cells = costs.pivot(index="algo", columns="phase", values="ms").loc[list(TABLE4)].rename(NAMES)
+    return markdown(cells.set_axis(["Offline update, ms", "Online step, ms"], axis=1).rename_axis("30 runs"))
 
 
 @table
