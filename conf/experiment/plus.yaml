@@ -11,7 +11,7 @@ offline:
 online:
   steps: 100_000
 eval:
-  offline_every: 30_000
+  offline_every: 10_000
 checkpoint:
   every: 10_000
 

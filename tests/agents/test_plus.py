@@ -5,12 +5,14 @@ from dataclasses import replace
 import pytest
 import torch
 
-from o2o.agents.build import build_agent
+from o2o.agents.build import build_agent, check
+from o2o.errors import O2OError
 from tests.agents.settings import shipped, small
 from tests.agents.test_references import BRISK, both_phases_agree
 from tests.agents.twins import ACT, KEYS, OBS, ROWS, Twins, batch_at
 
 PLUS = "drb_tdc_plus"
+NO_AVERAGE = "algo.online.average_rate=null"
 
 
 @pytest.mark.parametrize(
@@ -23,7 +25,12 @@ PLUS = "drb_tdc_plus"
         ),
         (
             BRISK | {"encoder_tau": 0.4, "critics": 4, "evaluate_target": False},
-            ["algo.online.actor_lr=0.01", "algo.online.judged_episodes=3", "algo.online.n_step=2"],
+            [
+                "algo.online.actor_lr=0.01",
+                "algo.online.judged_episodes=3",
+                "algo.online.n_step=2",
+                NO_AVERAGE,
+            ],
         ),
     ],
 )
@@ -54,8 +61,8 @@ def test_the_constraint_stays_only_for_the_member_that_falls(step, falls, weight
 @pytest.mark.parametrize("evaluated", ["averaged_actor", "target_actor", "actor"])
 def test_a_policy_is_selected_whenever_the_mean_return_reaches_the_record(evaluated):
     settings = ["algo.online.judged_episodes=2"]
-    settings += [] if evaluated == "averaged_actor" else ["algo.online.average_rate=null"]
-    cfg = small(PLUS, *settings, evaluate_target=evaluated == "target_actor")
+    settings += [] if evaluated == "averaged_actor" else [NO_AVERAGE]
+    cfg = small(PLUS, *settings, evaluate_target=evaluated != "actor")
     agent = build_agent(cfg.algo.online, "online", KEYS, OBS, ACT)
     obs, noise = torch.randn(2, 6, OBS, generator=torch.Generator().manual_seed(0)), torch.zeros(2, 6, ACT)
     policy = agent.get_submodule(evaluated)
@@ -95,3 +102,16 @@ def test_by_default_the_scored_policy_is_the_present_one_whatever_training_retur
         agent.episode_ended(torch.ones(2, dtype=torch.bool), torch.full((2,), episode_return))
         agent.averaged_actor.net.weights.add_(0.1)
         assert torch.equal(agent.act(obs, noise, False), agent.averaged_actor(obs))
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("algo.online.evaluate_target=false", "needs average_rate=null"),
+        ("algo.online.average_rate=0", "average_rate"),
+        ("algo.sampler.offline_share=0.2", "final_share cannot exceed offline_share"),
+    ],
+)
+def test_a_setting_that_another_would_overrule_is_refused(setting, message):
+    with pytest.raises(O2OError, match=message):
+        check(small(PLUS, setting))

@@ -216,6 +216,13 @@ def test_the_caption_says_which_policy_was_scored(runs):
     assert "plain" not in said
 
 
+def test_the_caption_says_when_a_method_is_scored_otherwise_on_another_dataset(runs):
+    write_run(runs, algo="drb_tdc_plus", env="a", node={"evaluate_target": True, "judged_episodes": 3})
+    write_run(runs, algo="drb_tdc_plus", env="b", node={"evaluate_target": True, "judged_episodes": 0})
+    said = comparisons(runs)[0].protocol
+    assert "its training returns in some runs." in said and "its recent actors in some runs." in said
+
+
 def test_latex_says_n_once_where_it_is_the_same_throughout(runs):
     for algo, env, seed in product(("iql", "pex"), "ab", range(2)):
         write_run(runs, algo=algo, env=env, seed=seed)

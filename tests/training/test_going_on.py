@@ -60,6 +60,20 @@ def test_a_method_goes_on_online_from_itself(tmp_path, algo):
         assert tiny.evaluations(run.folder)["online", 0] == pytest.approx(first.final_return)
 
 
+@pytest.mark.parametrize(
+    ("phase", "more"), [("offline", []), ("online", ["offline.steps=0", "algo.online.average_rate=null"])]
+)
+def test_an_agent_that_keeps_no_long_average_starts_from_that_of_its_source(tmp_path, phase, more):
+    (first,) = quick.train(tmp_path, "algo.online.actor_lr=0.05", algo="drb_tdc_plus", out="first")
+    (run,) = compose.members(compose.compose(quick.overrides(tmp_path, *more, algo="drb_tdc_plus")))
+    found = weights.read_latest(first.folder)
+    agent, _ = going_on._taken_over(run, (0, ""), found)
+    scored = found.tensors["agent.averaged_actor.net.weights"]
+    assert going_on.first_phase(run) == phase
+    assert not scored.equal(found.tensors["agent.target_actor.net.weights"])
+    assert agent.actor.net.weights.equal(scored) and agent.target_actor.net.weights.equal(scored)
+
+
 def test_a_record_of_returns_stays_with_the_run_that_set_it(tmp_path):
     selecting = "algo.online.judged_episodes=3"
     (first,) = quick.train(tmp_path, selecting, algo="drb_tdc_plus", out="first")

@@ -5,9 +5,10 @@ Its replay is the sampler `o2o.replay.Annealed`.
 
 import copy
 from dataclasses import replace
-from typing import ClassVar
+from typing import Annotated, ClassVar, Self
 
 import torch
+from pydantic import Field, model_validator
 from torch import Tensor
 
 from o2o.agents.base import Metrics, Noise
@@ -57,11 +58,19 @@ class EmbeddedTD3(NStepTD3):
         """The Polyak rate at which the actor's and the critics' copies of the encoder follow it."""
         input_gain: Positive
         """A factor on observations and actions, so that the much wider embeddings do not drown them out."""
-        average_rate: Fraction | None
+        average_rate: Annotated[Positive, Field(le=1)] | None
         """The Polyak rate of a further average of the actor, which evaluations then play.
 
         `null` keeps no such average, and leaves the choice to `evaluate_target`.
         """
+
+        @model_validator(mode="after")
+        def _one_choice(self) -> Self:
+            if self.average_rate is not None and not self.evaluate_target:
+                raise ValueError(
+                    "evaluate_target=false needs average_rate=null too, to score the latest actor"
+                )
+            return self
 
     acting: ClassVar[tuple[str, ...]] = ("actor", "target_actor", "averaged_actor")
     actor: EncodingActor

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import torch
-from pydantic import Field, StrictBool
+from pydantic import Field, StrictBool, model_validator
 from torch import Tensor, nn
 
 from o2o import config
@@ -209,6 +209,12 @@ class Annealed(Sampler):
         """The factor on that share at each online step."""
         final_share: config.Fraction
         """The share below which it does not decay."""
+
+        @model_validator(mode="after")
+        def _decays(self) -> Self:
+            if self.final_share > self.offline_share:
+                raise ValueError("final_share cannot exceed offline_share, so lower it too")
+            return self
 
     def choose(self, coins: Tensor, replay: Replay, step: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         share = self.cfg.offline_share * _temperature(self.cfg.cooling, step)

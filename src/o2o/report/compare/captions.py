@@ -65,9 +65,10 @@ def _about_methods(comparison: "Comparison") -> list[str]:
             parts.append(f"{method.label} starts from networks that {agent} pretrained in another run.")
         if "start_from" in record.settings:
             parts.append(f"{method.label} goes on from another run, whose steps are not counted.")
-        if record.scored_policy != "latest":
-            scored[SCORED_POLICIES[record.scored_policy]].append(method.family)
         records = comparison.records_of(method)
+        policies = {each.scored_policy for each in records if each.status == "finished"}
+        for policy in sorted(policies - {"latest"}):
+            scored[SCORED_POLICIES[policy] + " in some runs" * (len(policies) > 1)].append(method.family)
         # Many authors choose some settings for each dataset.
         by_dataset = differing([record.hyperparameters for record in records]) + changed_modules(records)
         if keys := [short_key(key) for key in by_dataset if key != "eval.episodes"]:
