@@ -74,10 +74,10 @@ def _about_methods(comparison: "Comparison") -> list[str]:
         if keys := [short_key(key) for key in by_dataset if key != "eval.episodes"]:
             listed = textwrap.shorten(", ".join(keys), 120, placeholder=" etc")
             parts.append(f"{method.family} differs by dataset in {listed}.")
-    for policy, families in scored.items():
+    for wording, families in scored.items():
         *others, last = dict.fromkeys(families)
         subject = f"{', '.join(others)} and {last} are" if others else f"{last} is"
-        parts.append(f"{subject} scored on {policy}.")
+        parts.append(f"{subject} scored on {wording}.")
     return parts
 
 
