@@ -181,6 +181,7 @@ def test_five_jobs_meet_half_a_file_then_a_page_and_only_one_asks(server, body):
     assert (server.asked, kept()) == ([ORIGIN, MIRROR], [])
 
 
+@pytest.mark.slow
 def test_concurrent_processes_share_one_download_and_clear_a_killed_jobs_part(server, body):
     server.replies[ORIGIN] = {"body": body, "delay": 1}
     save(d4rl.cached_path(NAME).with_name(f".{FILE}.part"), {})

@@ -11,6 +11,7 @@ from o2o.engine.tracing import trace
 SIZES = st.sampled_from([1, 2, 16])
 
 
+@pytest.mark.slow
 @given(networks=st.integers(1, 2), rows=st.sampled_from([1, 5, 272]), n_in=SIZES, n_out=SIZES)
 def test_a_trace_with_rewritten_products_and_sums_gives_the_same_numbers(networks, rows, n_in, n_out):
     generator = torch.Generator().manual_seed(0)

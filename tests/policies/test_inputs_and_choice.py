@@ -39,6 +39,7 @@ def convoy(root, *more):
     return quick.train(root, "env.id=TestConvoy-v0", "offline.steps=0", *more, algo="sac")[0]
 
 
+@pytest.mark.slow
 def test_a_policy_and_its_exports_have_the_shapes_of_the_task(tmp_path):
     run = convoy(tmp_path)
     policy, obs = o2o.load_policy(run), np.random.default_rng(0).normal(size=(5, 3, 2)).astype(np.float32)

@@ -175,6 +175,7 @@ def assert_resolves_as_released(command):
     ), command
 
 
+@pytest.mark.slow
 def test_each_algorithm_resolves_as_it_did_on_each_suite():
     commands = [command for command in RESOLVED if len(command.split()) == 2 and "algo=" in command]
     for command in (command for command in commands if command.endswith(("hopper-medium", "large-play"))):

@@ -45,6 +45,7 @@ gymnasium.register("Taking-v0", Taking)
 TAKING = "env.id=Taking-v0"
 
 
+@pytest.mark.slow
 def test_what_json_lacks_names_a_run_and_is_repeated(tmp_path):
     for typed, meant in [
         ("inf", math.inf),

@@ -73,6 +73,7 @@ def test_experiments_can_be_swept_and_narrowed(capsys):
     assert "\n3 runs" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "runs"), [("plus", 27), ("plus_ablations", 24)])
 def test_an_experiment_built_on_another_replaces_its_grid(capsys, name, runs):
     assert call(f"experiment={name}", "--dry-run") == 0

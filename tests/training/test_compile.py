@@ -54,6 +54,7 @@ def test_a_debugger_gets_plain_python(tmp_path, built):
     assert choices(result) == NEITHER and not built
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", [True, False])
 def test_a_choice_is_kept_until_another_is_typed(tmp_path, built, monkeypatch, first):
     monkeypatch.setattr(compile_choice, "COMPILING", 1e9 if first else 0)  # alone, auto would do otherwise
@@ -65,17 +66,20 @@ def test_a_choice_is_kept_until_another_is_typed(tmp_path, built, monkeypatch, f
     assert choices(*changed) == {"offline": first, "online": not first}
 
 
+@pytest.mark.slow
 def test_a_typed_choice_holds_for_a_phase_that_had_not_begun(tmp_path, built):
     train(tmp_path, "compile=true", "online.steps=0")
     assert choices(*train(tmp_path)) == BOTH
 
 
+@pytest.mark.slow
 def test_runs_with_different_choices_keep_them_in_one_command(tmp_path, built):
     train(tmp_path, "seed=0", "compile=true")
     train(tmp_path, "seed=1", "compile=false")
     assert list(map(choices, train(tmp_path, "seed=[0,1]", "online.steps=8"))) == [BOTH, NEITHER]
 
 
+@pytest.mark.slow
 def test_a_cached_pretraining_is_of_the_kind_asked_for(tmp_path, built, capsys):
     train(tmp_path, "compile=true")
     assert choices(*train(tmp_path, "compile=false", out="eager")) == NEITHER
@@ -84,6 +88,7 @@ def test_a_cached_pretraining_is_of_the_kind_asked_for(tmp_path, built, capsys):
     assert "from the cache" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_pretraining_that_failed_to_compile_is_not_cached_as_compiled(tmp_path, built, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(compiling, "compiled", lambda trace: 1 / 0)
@@ -96,6 +101,7 @@ class Noting(TD3BC):
         self.last_returns = returns
 
 
+@pytest.mark.slow
 def test_a_run_that_went_back_to_python_stays_there_when_it_is_resumed(tmp_path, built):
     how = "compile=true", f"algo.online._target_={__name__}.Noting", "online.steps=7"
     with quick.stopped_at("online", 5):
@@ -110,6 +116,7 @@ class Hiding(TD3BC):
         return float(os.getenv("WEIGHT")) * loss, metrics
 
 
+@pytest.mark.slow
 def test_steps_with_a_value_that_changed_unseen_are_never_saved(tmp_path, built, monkeypatch):
     monkeypatch.setenv("WEIGHT", "1")
     how = "compile=true", f"algo.online._target_={__name__}.Hiding", "checkpoint.every=2"
@@ -125,6 +132,7 @@ def test_without_a_compiler_a_run_trains_eagerly_and_says_how_to_get_one(tmp_pat
     assert capsys.readouterr().err.count("there is no C++ compiler. Install one") == 1
 
 
+@pytest.mark.slow
 def test_ctrl_c_that_ends_the_compiler_costs_neither_the_choice_nor_the_warm_up(tmp_path, built, monkeypatch):
     def interrupted():
         signal.raise_signal(signal.SIGINT)

@@ -70,6 +70,7 @@ OTHERS = ["bc", "awac", "cal_ql", "drb_tdc_ensemble", "fql", "pex", "rebrac", "r
 PLAIN = [1.0] * (COLUMNS + 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", [*QUICK, *(pytest.param(algo, marks=pytest.mark.slow) for algo in OTHERS)])
 def test_any_units_give_the_same_policy(tmp_path, algo):
     wanted = learnt(train(tmp_path / "plain", algo, PLAIN), PLAIN)
