@@ -31,7 +31,7 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     """Compiling takes half a minute for each update, so the contract usually does it for a few agents."""
     for item in items:
-        if getattr(item, "originalname", None) == "test_compiled_equals_eager":
+        if getattr(item, "originalname", None) in ("test_compiled_equals_eager", "test_replay_equals_eager"):
             item.add_marker(pytest.mark.slow)
     if not config.getoption("--compile-all"):
         items[:] = [item for item in items if not _is_left_uncompiled(item)]
