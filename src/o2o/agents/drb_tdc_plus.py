@@ -5,10 +5,10 @@ Its replay is the sampler `o2o.replay.Annealed`.
 
 import copy
 from dataclasses import replace
-from typing import Annotated, ClassVar, Self
+from typing import ClassVar, Self
 
 import torch
-from pydantic import Field, model_validator
+from pydantic import model_validator
 from torch import Tensor
 
 from o2o.agents.base import Metrics, Noise
@@ -18,6 +18,7 @@ from o2o.agents.handover import Pretrained
 from o2o.agents.td3_bc import TD3BC
 from o2o.agents.td7 import Encoder, embedding
 from o2o.config import Count, Fraction, NonNegative, Positive
+from o2o.config.settings import Share
 from o2o.nn import Adam, Critic, DeterministicPolicy, Spec, polyak, polyak_where, target_of
 from o2o.replay.batch import Batch
 
@@ -58,7 +59,7 @@ class EmbeddedTD3(NStepTD3):
         """The Polyak rate at which the actor's and the critics' copies of the encoder follow it."""
         input_gain: Positive
         """A factor on observations and actions, so that the much wider embeddings do not drown them out."""
-        average_rate: Annotated[Positive, Field(le=1)] | None
+        average_rate: Share | None
         """The Polyak rate of a further average of the actor, which evaluations then play.
 
         `null` keeps no such average, and leaves the choice to `evaluate_target`.

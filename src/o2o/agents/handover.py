@@ -84,7 +84,7 @@ def take_over(online: Parts, state: Pretrained) -> None:
 
 
 def _by_role(offline: Parts, online: Parts) -> dict[str, nn.Module]:
-    """The offline parts. If the two agents evaluate different actors, only the evaluated one goes on."""
+    """The offline parts. Unless `online` has a place for each actor, only the evaluated one goes on."""
     parts, evaluated = dict(offline.named_children()), {offline.evaluated_actor, online.evaluated_actor}
     both_act_with_both = evaluated <= set(offline.acting or ()) & set(online.acting or ())
     if len(evaluated) == 1 or (both_act_with_both and hasattr(online, offline.evaluated_actor)):

@@ -2,20 +2,19 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import torch
-from pydantic import Field, StrictBool, model_validator
+from pydantic import StrictBool, model_validator
 from torch import Tensor, nn
 
 from o2o import config
+from o2o.config.settings import Share
 from o2o.nn import Spec
 from o2o.nn.state import State, restore, stack
 from o2o.replay.batch import Batch
 from o2o.replay.buffers import Replay
 from o2o.replay.priorities import Priorities
-
-Cooling = Annotated[config.Real, Field(gt=0, le=1)]
 
 NO_ERRORS = (
     "The sampler {} needs each row's error, which {} does not report. "
@@ -163,7 +162,7 @@ class DRB(Sampler):
     """
 
     class Settings(Sampler.Settings):
-        cooling: Cooling
+        cooling: Share
         """The factor on the temperature at each online step."""
         p_off: Literal["algorithm1", "eq5"]
         """The paper's formula for the probability of a dataset batch: Algorithm 1's, or Eq. 5."""
@@ -205,7 +204,7 @@ class Annealed(Sampler):
     class Settings(Sampler.Settings):
         offline_share: config.Fraction
         """The dataset's share of a batch at step t is this times cooling^t."""
-        cooling: Cooling
+        cooling: Share
         """The factor on that share at each online step."""
         final_share: config.Fraction
         """The share below which it does not decay."""
