@@ -29,7 +29,10 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` chooses among them
 def pytest_collection_modifyitems(config, items):
-    """Compiling takes half a minute for each update, so the contract usually does it for a few agents."""
+    """Compiling takes half a minute for each update, so the contract usually does it for a few agents.
+
+    Replaying takes seconds, so it runs for every agent, but among the slow tests.
+    """
     for item in items:
         if getattr(item, "originalname", None) in ("test_compiled_equals_eager", "test_replay_equals_eager"):
             item.add_marker(pytest.mark.slow)

@@ -149,13 +149,15 @@ def column(runs: pd.DataFrame, datasets: list[str]) -> pd.Series:
     return pd.Series(cells)
 
 
+def published_column(scores: pd.Series, datasets: list[str]) -> pd.Series:
+    return pd.Series({**scores[datasets], "**Mean**": scores[datasets].mean()})
+
+
 def by_dataset(
     ours: Mapping[str, pd.DataFrame], theirs: Mapping[str, pd.Series], datasets: list[str] = DATASETS
 ) -> str:
     """A table with a column for each series of published scores, and then for each group of our runs."""
-    columns = {
-        name: pd.Series({**scores, "**Mean**": scores[datasets].mean()}) for name, scores in theirs.items()
-    }
+    columns = {name: published_column(scores, datasets) for name, scores in theirs.items()}
     columns |= {name: column(runs, datasets) for name, runs in ours.items()}
     cells = pd.DataFrame(columns).reindex([*datasets, "**Mean**"]).rename_axis("Dataset")
     return markdown(cells, method(*ours.values()))
@@ -223,10 +225,10 @@ def variants(runs: pd.DataFrame, name: Callable[[pd.Series], str]) -> str:
 
 @table
 def table4() -> str:
-    paper, runs, rows = published("yan").loc[MEDIUM], load("comparison"), {}
+    paper, runs, rows = published("yan"), load("comparison"), {}
     for algo in TABLE4:
         rows[NAMES[algo], "ours"] = column(runs[runs["algo"] == algo], MEDIUM)
-        rows[NAMES[algo], "paper"] = pd.Series({**paper[algo], "**Mean**": paper[algo].mean()})
+        rows[NAMES[algo], "paper"] = published_column(paper[algo], MEDIUM)
     return markdown(pd.DataFrame(rows).T.rename_axis(["Method", "Source"]), method(runs))
 
 

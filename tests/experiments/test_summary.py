@@ -32,9 +32,8 @@ def test_the_headline_runs_have_the_default_recipes(folder, algo, overrides):
     reported = o2o.load_results(summary.RESULTS / folder).runs.query("algo == @algo").to_dict("records")
     assert len(reported) >= 6
     for each in reported:
-        assert {
-            key: list(each[key]) if isinstance(each[key], tuple) else each[key] for key in recipe
-        } == recipe
+        recorded = {key: list(value) if isinstance(value, tuple) else value for key, value in each.items()}
+        assert {key: recorded[key] for key in recipe} == recipe
 
 
 def test_each_table_is_shown_once():

@@ -65,13 +65,13 @@ def learnt(result, units):
     return [*actions, *np.divide(list(tiny.evaluations(result.folder).values()), units[-1])]
 
 
-QUICK = ["iql", "td3_bc", "drb_tdc", "drb_tdc_plus"]
-OTHERS = ["bc", "awac", "cal_ql", "drb_tdc_ensemble", "fql", "pex", "rebrac", "rlpd", "td7", "wsrl"]
+ALGOS = ["iql", "td3_bc", "drb_tdc", "drb_tdc_plus", "bc", "awac", "cal_ql", "drb_tdc_ensemble", "fql", "pex"]
+ALGOS += ["rebrac", "rlpd", "td7", "wsrl"]
 PLAIN = [1.0] * (COLUMNS + 2)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algo", [*QUICK, *(pytest.param(algo, marks=pytest.mark.slow) for algo in OTHERS)])
+@pytest.mark.parametrize("algo", ALGOS)
 def test_any_units_give_the_same_policy(tmp_path, algo):
     wanted = learnt(train(tmp_path / "plain", algo, PLAIN), PLAIN)
     drawn = np.random.default_rng(list(algo.encode())).uniform(-6, 6, len(PLAIN))
